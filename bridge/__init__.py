@@ -1,0 +1,1 @@
+"""The ACP side of Locum: styles, processes and sessions. It knows nothing of MCP."""

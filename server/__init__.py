@@ -1,0 +1,1 @@
+"""The MCP side of Locum: tools, conversations, folders and the command line."""

@@ -1,0 +1,1 @@
+"""Proof of isolation: a scripted model, a planted home, and the verdict."""

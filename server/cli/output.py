@@ -1,0 +1,49 @@
+"""What commands print: tables on a terminal, plain text in a pipe, and never another program's control codes."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
+
+import typer
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+# Control codes but tab and newline, and the marks that reorder a line.
+CONTROL_CODES = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def harmless(text: str) -> str:
+    """`text` with its control codes spelled out, so that it cannot drive a terminal."""
+    return CONTROL_CODES.sub(lambda code: ascii(code[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def say(text: str = "") -> None:
+    print(harmless(text), flush=True)
+
+
+def tell(text: str) -> None:
+    """Print to standard error, which takes all that is not the command's result."""
+    print(harmless(text), file=sys.stderr, flush=True)
+
+
+def say_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, default=str))
+
+
+def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [[harmless(str(cell)) for cell in row] for row in rows]
+    if not sys.stdout.isatty():
+        for row in (headings, *cells):
+            print("\t".join(re.sub("[\t\n]", " ", cell) for cell in row))
+        return
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in cells:
+        table.add_row(*map(Text, row))
+    Console().print(table)

@@ -1,0 +1,1 @@
+"""Registering Locum in an MCP client."""

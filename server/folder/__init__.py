@@ -1,0 +1,1 @@
+"""The folder tools, and the one path check behind them."""
