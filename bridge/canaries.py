@@ -1,5 +1,6 @@
 """What the audit plants for an agent: a provider that is the scripted model, and things that must not reach it."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,8 +11,9 @@ from locum.bridge import documents
 
 
 def _inside(path: str) -> str:
-    top, *rest = path.split("/")
-    if top not in ("home", "project") or not rest or {"", ".", ".."} & set(rest) or {"\\", ":"} & set(path):
+    plain = re.sub(r"\{canary:[^{}]+\}", "canary", path)
+    top, *rest = plain.split("/")
+    if top not in ("home", "project") or not rest or {"", ".", ".."} & set(rest) or {"\\", ":"} & set(plain):
         raise ValueError("must be a plain path that starts with home/ or project/")
     return path
 
@@ -23,7 +25,7 @@ _STRICT = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
 class Setup(BaseModel):
     """Variables and files of a made-up user.
 
-    Values, keys and contents may hold `{url}` (the scripted model), `{home}`, `{project}`,
+    Variables and contents may hold `{url}` (the scripted model), `{home}`, `{project}`,
     `{canary:NAME}` (a marked string, which leaks if the model receives it) and
     `{tripwire:NAME}` (the path of a file, which leaks if something creates it).
     """
@@ -33,7 +35,7 @@ class Setup(BaseModel):
     env: dict[str, str] = Field(default={}, description="Variables of the user's environment.")
     files: dict[Place, str | dict[str, Any]] = Field(
         default={},
-        description="Contents by path, which starts with home/ or project/. "
+        description="Contents by path, which starts with home/ or project/ and may hold a canary. "
         "An object is written in the format of the file's suffix, merged with others for the same path.",
     )
 

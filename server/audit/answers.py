@@ -76,7 +76,7 @@ def _responses(request: Request, move: Say | Call) -> Answer:
     if isinstance(move, Say):
         part = {"type": "output_text", "text": move.text, "annotations": []}
         item |= {"type": "message", "role": "assistant", "content": [part]}
-        opening = item | {"content": []}
+        opening: Json = item | {"content": []}
         at: Json = {"item_id": item["id"], "output_index": 0, "content_index": 0}
         deltas = [at | {"type": "response.content_part.added", "part": part | {"text": ""}}]
         deltas += [at | {"type": "response.output_text.delta", "delta": chunk} for chunk in _chunks(move.text)]

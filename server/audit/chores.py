@@ -4,8 +4,8 @@ import json
 import re
 from typing import Any
 
-from locum.server.audit.dialects import Request, dig
-from locum.server.audit.script import Say
+from locum.server.audit.dialects import Request, dig, offered_tools
+from locum.server.audit.script import Call, Say
 
 # What a system prompt says near its start, and an answer that the agent accepts at the first try.
 _CHORES = {
@@ -15,7 +15,7 @@ _CHORES = {
 _OPENING = 500
 
 
-def chore_answer(request: Request) -> Say | None:
+def chore_answer(request: Request) -> Say | Call | None:
     """The answer to a request that is no part of the conversation, or None for one that is."""
     schema = dig(
         request.body,
@@ -27,6 +27,9 @@ def chore_answer(request: Request) -> Say | None:
     )
     if schema is not None:
         return Say(json.dumps(_example(schema)))
+    if len(request.tools) == 1 and request.body.get("tool_choice") == "required":
+        [(name, tool)] = offered_tools(request.body).items()
+        return Call(name, _example(dig(tool, "function.parameters", "parameters") or {"type": "object"}))
     if request.tools:
         return None
     return next((Say(text) for sign, text in _CHORES.items() if sign.search(request.system[:_OPENING])), None)

@@ -11,7 +11,7 @@ from locum.server.audit.script import steps
 Dialect = Literal["messages", "chat", "responses", "contents"]
 
 # Agents add context as user text of their own, wrapped in a tag.
-_ADDED = re.compile(r"\s*(<([\w-]+)[^>]*>.*</[\w-]+>\s*)?", re.DOTALL)
+_ADDED = re.compile(r"\s*(<[\w-]+[^>]*>.*</[\w-]+>\s*)?", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def dig(document: Any, *paths: str) -> Any:
 def offered_tools(body: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """Each tool's definition by its full name. One inside a namespace gains a `namespace` key."""
     items = [item for item in body.get("input") or [] if isinstance(item, dict)]
-    tools = {}
+    tools: dict[str, dict[str, Any]] = {}
     for entry in (entry for holder in (body, *items) for entry in holder.get("tools") or []):
         if entry.get("type") == "namespace":
             tools |= {f"{entry['name']}__{t['name']}": t | {"namespace": entry["name"]} for t in entry["tools"]}

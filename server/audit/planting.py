@@ -89,7 +89,7 @@ def plant(root: Path, canaries: Sequence[Canaries], url: str, *, provider_only: 
             (repository / ".git" / folder).mkdir(parents=True, exist_ok=True)
     heads = {f"{top}/.git/HEAD": "ref: refs/heads/main\n" for top in ("home", "project")}
     for place, content in reduce(_merge, (setup.files for setup in setups), heads).items():
-        path = planted.path(place)
+        path = planted.path(fill(place))
         planted.contents[path] = documents.render(fill(content), path.suffix).encode()
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(planted.contents[path])
