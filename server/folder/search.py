@@ -62,23 +62,20 @@ class _Selection:
 
     @classmethod
     def of(cls, folder: Folder, given: str) -> "_Selection":
-        glob = given.removeprefix(f"{folder.path}/")
-        if glob in ("", ".", "./", str(folder.path)):
+        glob = re.sub(f"^{re.escape(str(folder.path))}(/|$)", "./", given)
+        if glob in ("", ".", "./"):
             return cls(folder)
         if glob.startswith(("/", "~/")) or ".." in glob.split("/"):
             raise Failure("not_allowed", f"{quoted(given)} leads outside the folder. Give a glob relative to it.")
+        choices = [_as_meant(folder, each) for each in globs.expand_braces(glob.removeprefix("!"))]
+        any_of = "|".join(map(globs.to_regex, choices))
         if glob.startswith("!"):
-            return cls(folder, glob[1:], re.compile(f"(?!(?:{_any_of(glob[1:])})(?:/|$)).*"))
-        glob = _as_meant(folder, glob)
-        return cls(folder, f"*\n!*/\n!{glob}\n", re.compile(_any_of(glob)))
+            return cls(folder, "\n".join(choices), re.compile(f"(?!(?:{any_of})(?:/|$)).*"))
+        return cls(folder, "\n!".join(["*", "*/", *choices]), re.compile(any_of))
 
     def picks(self, name: str) -> bool:
         from_thread.check_cancelled()
         return not self.regex or bool(self.regex.fullmatch(name))
-
-
-def _any_of(glob: str) -> str:
-    return "|".join(globs.to_regex(each.removesuffix("/")) for each in globs.expand_braces(glob))
 
 
 def _as_meant(folder: Folder, glob: str) -> str:

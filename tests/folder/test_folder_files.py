@@ -1,0 +1,206 @@
+"""read_file, write_file and edit_file, and which tools an access gives."""
+
+import asyncio
+import codecs
+import json
+import os
+import re
+import sys
+
+import anyio
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from locum.server.folder import files
+from locum.server.folder.paths import Folder
+from locum.server.folder.text import Text
+from locum.server.folder.tools import tools_for
+
+pytestmark = pytest.mark.anyio
+
+
+def test_each_access_adds_its_tools_and_only_a_repository_has_changes(project):
+    def names(access):
+        return [tool.name for tool in tools_for(Folder.root(project.path, [], []), access)]
+
+    assert names("none") == tools_for(None, "shell") == []
+    assert names("read") == ["read_file", "search_files"]
+    project.git("init", "-q")
+    assert names("edit") == ["read_file", "search_files", "show_changes", "write_file", "edit_file"]
+    assert names("shell") == [*names("edit"), "run_command"]
+
+
+def test_the_reading_tools_cost_under_800_bytes(project):
+    project.git("init", "-q")
+    offered = [
+        {"name": tool.name, "description": tool.description, "inputSchema": tool.arguments.flat_schema()}
+        for tool in tools_for(Folder.root(project.path, [], []), "read")
+    ]
+    assert len(json.dumps(offered, separators=(",", ":"))) < 800
+
+
+@pytest.mark.parametrize("data", [b"a\n\x0cb\n", b"\xef\xbb\xbfa\r\n\x0cb", "a\r\n\x0cb\r\n".encode("utf-16")])
+async def test_lines_are_numbered_alike_however_the_file_was_saved(project, data):
+    project.put({"f": data})
+    assert await project.call("read_file", path="f") == "1\ta\n2\t\x0cb"
+
+
+async def test_a_range_says_where_to_go_on(project):
+    project.put({"f": "a\nb\nc\nd\n", "empty": ""})
+    text = await project.call("read_file", path="f", line="2", lines=2)
+    assert text == "2\tb\n3\tc\n(Lines 2-3 of 4. For more, call read_file with line=4.)"
+    assert "ends at line 4" in await project.refusal("read_file", path="f", line=5)
+    assert await project.call("read_file", path="empty") == "The file is empty."
+
+
+@pytest.mark.parametrize("line", [b"", b"\xff" * 30, "\U0001f600".encode() * 9])
+async def test_following_the_notes_reads_every_line_once(project, line):
+    project.put({"f": (line + b"\n") * 4000})
+    numbers, following = [], ["1"]
+    while following:
+        page = await project.call("read_file", path="f", line=following[0])
+        numbers += re.findall(r"^(\d+)\t", page, re.MULTILINE)
+        following = re.findall(r"line=(\d+)", page)
+    assert numbers == [str(number) for number in range(1, 4001)]
+
+
+async def test_a_line_longer_than_a_page_is_cut_and_search_reaches_the_rest(project):
+    project.put({"f": "\xe9" * 50_000 + "needle\nnext\n"})
+    text = await project.call("read_file", path="f")
+    assert "Line 1 is cut" in text and "line=2" in text
+    assert (await project.call("search_files", pattern="needle")).endswith("\xe9needle")
+
+
+@pytest.mark.parametrize("call", [{"name": "read_file"}, {"name": "write_file", "content": "x"}])
+async def test_what_is_not_a_text_file_of_a_fair_size_is_refused(project, call):
+    project.put({"binary": b"a\0b", "folder/f": "", "huge": ""})
+    os.mkfifo(project.path / "pipe")
+    os.truncate(project.path / "huge", 10**10)
+    reasons = {"binary": "binary", "folder": "a folder", "pipe": "pipe", "huge": "limit: ", "binary/f": "Cannot"}
+    for path, reason in (reasons | {"x" * 300: "too long"}).items():
+        assert reason in (await project.refusal(**call, path=path)).replace(repr(path), "")
+    assert not project.changed
+
+
+async def test_no_file_tool_passes_the_path_check_by(project):
+    project.put({".env": "old", "../outside": "old"})
+    (project.path / "link").symlink_to("../new")
+    for path in (".env", "../outside", "link", ".git/hooks/pre-commit", "state/config.toml"):
+        assert "not_allowed" in await project.refusal("read_file", path=path)
+        assert "not_allowed" in await project.refusal("write_file", path=path, content="new")
+        assert "not_allowed" in await project.refusal("edit_file", path=path, old="old", new="new")
+    assert sorted(os.listdir(project.path)) == [".env", "link"]
+
+
+async def test_a_new_file_gets_its_folders_and_follows_the_umask(project):
+    before = os.umask(0o027)
+    try:
+        await project.call("write_file", path="a/b/c", content="")
+    finally:
+        os.umask(before)
+    assert project.changed == [project.path / "a/b/c"]
+    assert project.changed[0].stat().st_mode & 0o777 == 0o640
+    assert os.listdir(project.path / "a/b") == ["c"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (b"\xef\xbb\xbfa\r\nb\r\n", b"\xef\xbb\xbfa\r\nnew\r\nb\r\n"),
+        (b"a\r\nb\nc\n", b"a\r\nnew\nb\n"),
+        (b"a\nb\r\n", b"a\nnew\nb\r\n"),
+        ("a\r\n".encode("utf-16"), "a\r\nnew\r\nb\r\n".encode("utf-16")),
+    ],
+)
+async def test_a_replaced_file_keeps_its_mode_endings_and_mark(project, before, after):
+    project.put({"f": before})
+    (project.path / "f").chmod(0o751)
+    with (project.path / "f").open("rb") as reader:
+        await project.call("write_file", path="f", content="a\nnew\nb\n")
+        assert reader.read() == before
+    assert (project.path / "f").read_bytes() == after
+    assert (project.path / "f").stat().st_mode & 0o777 == 0o751
+
+
+@pytest.mark.skipif(os.getuid() == 0, reason="root may write any file")
+async def test_a_read_only_file_is_not_replaced(project):
+    project.put({"f": "old"})
+    (project.path / "f").chmod(0o444)
+    assert "Permission denied" in await project.refusal("write_file", path="f", content="new")
+
+
+async def test_an_edit_through_a_link_changes_the_target_and_keeps_the_link(project):
+    project.put({"f": b"\xff\r\none\r\ntwo\r\n"})
+    (project.path / "link").symlink_to("f")
+    assert "line 2" in await project.call("edit_file", path="link", old="one\ntwo", new="1\n2\n3")
+    assert (project.path / "f").read_bytes() == b"\xff\r\n1\r\n2\r\n3\r\n"
+    assert (project.path / "link").is_symlink() and project.changed == [project.path / "f"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [
+        ("x", "", "at lines 1 and 3"),
+        ("aa", "", "2 times"),
+        ("z", "", "does not occur"),
+        ("", "y", "is empty"),
+        ("aaa", "\0", "NUL"),
+        ("aaa", "\ud800", "Bad argument"),
+    ],
+)
+async def test_an_edit_that_is_unclear_changes_nothing(project, old, new, reason):
+    project.put({"f": "x\naaa\nx\n"})
+    assert reason in await project.refusal("edit_file", path="f", old=old, new=new)
+    assert (project.path / "f").read_text() == "x\naaa\nx\n" and not project.changed
+
+
+async def test_edits_of_one_file_at_once_all_land(project):
+    project.put({"f": "".join(f"<{number}>" for number in range(30))})
+    await asyncio.gather(*(project.call("edit_file", path="f", old=f"<{number}>", new="") for number in range(30)))
+    assert (project.path / "f").read_text() == ""
+
+
+async def test_a_write_that_outlives_its_call_is_still_reported(project):
+    with files.WRITING:
+        call = asyncio.create_task(project.call("write_file", path="f", content="x"))
+        while all(frame.f_code is not files.write.__code__ for frame in sys._current_frames().values()):
+            await anyio.sleep(0.01)
+        call.cancel()
+    await asyncio.wait([call])
+    with anyio.fail_after(10):
+        while not project.changed:
+            await anyio.sleep(0.01)
+    assert call.cancelled() and project.changed == [project.path / "f"]
+
+
+async def test_a_call_cancelled_before_its_turn_writes_nothing(project):
+    async with anyio.create_task_group() as calls:
+        with files.WRITING:
+            calls.start_soon(lambda: project.call("write_file", path="f", content="x"))
+            await anyio.wait_all_tasks_blocked()
+            calls.cancel_scope.cancel()
+    assert os.listdir(project.path) == project.changed == []
+
+
+BYTES = st.lists(st.sampled_from([b"a", b"\n", b"\r\n", b"\r", b"\xff", b"\xc3", b"\xc3\xa9", b"\x0c"])).map(b"".join)
+LINES = st.lists(st.sampled_from(["a", "\xe9", "\n", "\r\n"])).map("".join)
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.sampled_from([b"", codecs.BOM_UTF8]), BYTES, LINES, LINES, BYTES)
+def test_an_edit_keeps_every_byte_around_it(mark, head, old, new, tail):
+    old, new = f"<{old}>", f"({new})"
+    before = Text.decode(mark + b" " + head + old.encode() + tail)
+    after = before.edited(old.replace("\r\n", "\n"), new)[0].encode()
+    start, end = after.index(b"("), after.index(b")") + 1
+    assert (after[:start], after[end:]) == (mark + b" " + head, tail)
+    assert after[start:end].decode().replace("\r\n", "\n") == new.replace("\r\n", "\n")
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(LINES, LINES)
+def test_lines_that_are_only_quoted_for_context_keep_their_endings(head, tail):
+    before, after = (f"<{head}{word}{tail}>" for word in ("old", "new"))
+    old, new = (text.replace("\r\n", "\n") for text in (before, after))
+    assert Text(before).edited(old, new)[0] == Text(before).rewritten(new) == Text(after)
