@@ -109,6 +109,7 @@ async def test_a_new_file_gets_its_folders_and_follows_the_umask(project):
     [
         (b"\xef\xbb\xbfa\r\nb\r\n", b"\xef\xbb\xbfa\r\nnew\r\nb\r\n"),
         (b"a\r\nb\nc\n", b"a\r\nnew\nb\n"),
+        (b"b\r\na\nb\n", b"a\nnew\nb\n"),
         (b"a\nb\r\n", b"a\nnew\nb\r\n"),
         ("a\r\n".encode("utf-16"), "a\r\nnew\r\nb\r\n".encode("utf-16")),
     ],
