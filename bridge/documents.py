@@ -2,8 +2,10 @@
 
 import json
 import os
+import shutil
 import tempfile
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +32,10 @@ def parse(text: str, suffix: str) -> Any:
         raise ValueError(error.args[0]) from error
 
 
-def read(path: Path) -> Any:
+def read(path: Path, suffix: str | None = None) -> Any:
     """The document at `path`, or None if there is no such file."""
     try:
-        return parse(path.read_text("utf-8-sig"), path.suffix)
+        return parse(path.read_text("utf-8-sig"), suffix or path.suffix)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (OSError, ValueError) as error:
@@ -61,3 +63,15 @@ def write_private(path: Path, text: str) -> None:
         os.replace(draft, path)
     finally:
         Path(draft).unlink(missing_ok=True)
+
+
+def link(path: Path, target: str) -> None:
+    with suppress(FileExistsError):  # Another server has just made it.
+        path.symlink_to(target)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)

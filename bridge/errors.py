@@ -1,6 +1,9 @@
 """The failures that a caller can act on."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 Kind = Literal[
     "bad_input",
@@ -26,3 +29,12 @@ class Failure(Exception):
     def __init__(self, kind: Kind, text: str) -> None:
         super().__init__(text)
         self.kind: Kind = kind
+
+
+def problems(error: "ValidationError") -> str:
+    """The first few faults in some input, by name. Values are left out, as one may be a secret."""
+    faults = []
+    for each in error.errors()[:5]:
+        fault = "unknown key" if each["type"] == "extra_forbidden" else each["msg"].removeprefix("Value error, ")
+        faults.append(f"{'.'.join(map(str, each['loc']))}: {fault}".removeprefix(": "))
+    return "; ".join(faults)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, mo
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from locum.bridge.errors import Failure
+from locum.bridge.errors import Failure, problems
 
 # Some clients add these to every call.
 CLIENT_EXTRAS = {"wait_for_previous"}
@@ -53,9 +53,8 @@ class Arguments(BaseModel):
         try:
             return cls.model_validate(given or {})
         except ValidationError as error:
-            problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5])
-            names = ", ".join(cls.model_fields)
-            raise Failure("bad_input", f"Bad argument. {problems}. Call again; the arguments are {names}.") from error
+            advice = f"Call again; the arguments are {', '.join(cls.model_fields)}."
+            raise Failure("bad_input", f"Bad argument. {problems(error)}. {advice}") from error
 
     @classmethod
     @cache

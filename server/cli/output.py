@@ -3,7 +3,8 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
@@ -47,3 +48,29 @@ def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     for row in cells:
         table.add_row(*map(Text, row))
     Console().print(table)
+
+
+@contextmanager
+def live_status(describe: Callable[[], str]) -> Iterator[Callable[[], None]]:
+    """A spinner with `describe()` on standard error, if that is a terminal. Gives a function that ends it early."""
+    if not sys.stderr.isatty():
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.spinner import Spinner
+    from rich.text import Text
+
+    spinner = Spinner("dots")
+
+    def frame() -> Spinner:
+        spinner.update(text=Text(harmless(describe()), no_wrap=True, overflow="ellipsis"))
+        return spinner
+
+    console = Console(stderr=True)
+    with Live(get_renderable=frame, console=console, transient=True, redirect_stdout=False) as live:
+        yield live.stop
+
+
+def exit_code(error: str | None) -> int:
+    return 0 if error is None else 2 if error == "bad_input" else 1

@@ -1,0 +1,58 @@
+"""`locum schema`."""
+
+from typing import Annotated, Any, Literal
+
+import typer
+
+from locum.server.cli.output import AsJson, say_json
+
+Schema = dict[str, Any]
+
+
+def schema(what: Annotated[Literal["config", "style"], typer.Argument()], as_json: AsJson = True) -> None:
+    """Print a JSON Schema for editors: of config.toml, or of a style file."""
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    say_json(dialect | (_config() if what == "config" else _style()))
+
+
+def _style() -> Schema:
+    from pydantic.json_schema import models_json_schema
+
+    from locum.bridge.canaries import Canaries
+    from locum.bridge.style import Style
+
+    definitions = models_json_schema([(Style, "validation"), (Canaries, "validation")])[1]["$defs"]
+    style: Schema = definitions.pop("Style")
+    style["properties"]["canaries"]["anyOf"][0] = {"$ref": "#/$defs/Canaries"}
+    return style | {"$defs": definitions}
+
+
+def _config() -> Schema:
+    from locum.bridge import stylebook
+    from locum.server.settings import Settings
+
+    config = Settings.model_json_schema()
+    agent = {"$ref": "#/$defs/AgentConfig"}
+    names = list(dict.fromkeys([*stylebook.agent_names(), *stylebook.built_in()]))
+    config["$defs"] |= {f"{name}-tools": _selection(name) for name in names}
+    config["$defs"]["Selection"]["properties"]["disable"]["anyOf"].append({"const": "*"})
+
+    def tools_of(name: str) -> Schema:
+        return {"properties": {"builtin_tools": {"$ref": f"#/$defs/{name}-tools"}}}
+
+    config["$defs"]["AgentConfig"]["allOf"] = [
+        {"if": {"properties": {"style": {"const": name}}, "required": ["style"]}, "then": tools_of(name)}
+        for name in names
+    ]
+    config["properties"]["agents"]["properties"] = {
+        name: agent | {"if": {"required": ["style"]}, "else": tools_of(name)} for name in stylebook.agent_names()
+    }
+    return config
+
+
+def _selection(name: str) -> Schema:
+    from locum.bridge import stylebook
+    from locum.bridge.selection import tool_names
+
+    tools = list(dict.fromkeys(tool for style in stylebook.named(name) for tool in tool_names(style)))
+    return {"properties": {"only": {"items": {"enum": tools}}, "disable": {"items": {"enum": [*tools, "*"]}}}}

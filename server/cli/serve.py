@@ -1,0 +1,40 @@
+"""`locum serve`."""
+
+import gc
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from locum.bridge.access import Access
+
+
+def serve(
+    http: Annotated[bool, typer.Option("--http", help="Serve streamable HTTP at /mcp, not stdio.")] = False,
+    host: Annotated[str, typer.Option(help="With --http.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="With --http; 0 picks a free one.")] = 8765,
+    root: Annotated[
+        list[Path] | None,
+        typer.Option(exists=True, file_okay=False, resolve_path=True, help="A folder that may be shared. Repeatable."),
+    ] = None,
+    allow: Annotated[Access | None, typer.Option(help="The most access that a caller may ask for.")] = None,
+    wait: Annotated[float | None, typer.Option(help="Seconds that a call waits before it returns `running`.")] = None,
+) -> None:
+    """Run the MCP server."""
+    # Answers are stored as they come and keepers end the agents, so there is nothing to do on a signal but die.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    gc.disable()
+    import anyio
+
+    from locum.server import app, endpoint  # noqa: F401
+    from locum.server.settings import load_settings
+
+    settings = load_settings(roots=root, allow=allow, wait=wait)
+    gc.freeze()
+    gc.set_threshold(2000)
+    gc.enable()
+    if http:
+        anyio.run(app.serve_http, settings, host, port)
+    else:
+        anyio.run(app.serve_stdio, settings)

@@ -1,0 +1,143 @@
+"""One turn, from finding its agent to storing its answer."""
+
+import logging
+import shutil
+import time
+from pathlib import Path
+
+import anyio
+
+from locum.bridge.access import Access
+from locum.bridge.errors import Failure
+from locum.bridge.launch import plan
+from locum.bridge.progress import Progress
+from locum.bridge.session import Bookmark, Session
+from locum.server import briefing
+from locum.server.folder.paths import Folder
+from locum.server.offers import tool_names
+from locum.server.roster import Entry, Roster
+from locum.server.seats import Order, Seat, Seats
+from locum.server.settings import Settings
+from locum.server.store import Store
+from locum.server.turns import Turn
+
+log = logging.getLogger("locum")
+CUTS = {"max_tokens": "The model reached its token limit.", "refusal": "The model ended with a refusal."}
+
+
+class Runner:
+    def __init__(self, settings: Settings, roster: Roster, store: Store, seats: Seats) -> None:
+        self._settings = settings
+        self._roster = roster
+        self._store = store
+        self._seats = seats
+
+    async def order(self, entry: Entry, folder: Folder | None, access: Access, depth: int, progress: Progress) -> Order:
+        agent = await self._roster.resolve(entry, progress)
+        await self._roster.vet(agent, None, progress)
+        launch = plan(agent, folder.path if folder else None, access, self._settings.state_dir)
+        return Order(launch, folder, access, depth, tool_names(self._settings, depth, folder, access))
+
+    async def run(self, turn: Turn) -> None:
+        outcome, progress = turn.outcome, turn.answer.progress
+        try:
+            with turn.scope, anyio.fail_after(self._settings.turn_timeout):
+                await self._converse(turn)
+        except Failure as failure:
+            outcome.fail(failure)
+        except TimeoutError:
+            late = f"The turn passed `turn_timeout` ({self._settings.turn_timeout:g} s) while {progress.doing}."
+            outcome.fail(Failure("timeout", f"{late}{progress.last_words()}\nAsk it to go on, or raise the setting."))
+        except OSError as error:
+            outcome.fail(Failure("limit", f"{error}. Check that the disk has room and can be written."))
+        except Exception as error:
+            log.exception("A turn failed")
+            outcome.fail(Failure("agent_crashed", f"Locum failed: {error!r}. Ask again, and please report this."))
+        finally:
+            with anyio.CancelScope(shield=True):
+                await turn.wind_up()
+
+    def record(self, turn: Turn) -> bool:
+        """Store an ended turn, and say whether that worked. Nobody is told `done` of an answer that may be lost."""
+        outcome, answer = turn.outcome, turn.answer
+        turn.text = answer.text.encode()
+        outcome.usage = {**answer.tokens, **answer.cost}
+        outcome.refusals += answer.refusals
+        outcome.seconds = round(time.time() - outcome.started, 3)
+        try:
+            self._store.finish(turn.number, outcome, turn.text)
+        except Failure as failure:
+            outcome.fail(Failure(failure.kind, f"The answer is below, but will not outlast this server. {failure}"))
+            return False
+        return True
+
+    async def _converse(self, turn: Turn) -> None:
+        conversation, progress = turn.conversation, turn.answer.progress
+        entry = self._roster.named(conversation.agent)
+        earlier = self._store.turns(conversation.id, most=2)[:-1]
+        last_turn, last_answered = (earlier[0][0], earlier[0][1].status == "done") if earlier else (0, False)
+        order = await self.order(entry, turn.folder, conversation.access, conversation.depth, progress)
+        bookmark = None
+        if conversation.session_id and conversation.session_cwd:
+            bookmark = Bookmark(conversation.session_id, Path(conversation.session_cwd))
+        async with self._seats.use(order, progress, conversation.id, bookmark, last_turn) as seat:
+            session, seat.last_turn = seat.session, turn.number
+            await self._choose(turn, entry, session)
+            if any(block["type"] == "image" for block in turn.attachments) and not session.takes_images:
+                raise Failure("bad_input", f"{entry.name} takes no images. Leave them out, or ask another agent.")
+            text = briefing.compose(self._preface(turn, entry, session, last_answered), turn.prompt)
+            self._store.update(conversation, session_id=session.id, session_cwd=str(session.cwd))
+            seat.caller.turn = turn
+            try:
+                reason = await session.prompt([{"type": "text", "text": text}, *turn.attachments], turn.answer)
+            finally:
+                seat.caller.turn = None
+                self._take_notes(turn, seat)
+        if reason == "end_turn":
+            turn.outcome.status, turn.outcome.cause = "done", ""
+        elif not turn.closing:
+            turn.outcome.status = "stopped" if reason == "cancelled" else "cut"
+            turn.outcome.cause = f"{CUTS.get(reason, 'The agent ended its turn early.')} ({reason})"
+
+    async def _choose(self, turn: Turn, entry: Entry, session: Session) -> None:
+        conversation, picker = turn.conversation, session.picker
+        turn.answer.progress.report("choosing its model")
+        await picker.choose_model(turn.model)
+        turn.outcome.model, turn.outcome.confirmed = picker.model, picker.confirmed
+        effort = turn.effort or conversation.effort or entry.config.effort
+        if effort and not turn.effort and not picker.efforts.values:
+            turn.outcome.notes.append(f"This model has no efforts, so {effort!r} was not applied.")
+        elif effort:
+            await picker.choose_effort(effort)
+        # A default that the agent confirms is pinned too, or a resumed session would follow a changed config.
+        pinned = picker.model if picker.confirmed and picker.model in picker.models.values else None
+        self._store.update(conversation, model=turn.model or pinned, effort=turn.effort or conversation.effort)
+
+    def _preface(self, turn: Turn, entry: Entry, session: Session, last_answered: bool) -> list[str]:
+        conversation = turn.conversation
+        fresh = not (session.prompted or session.resumed)
+        # An agent may drop a prompt that it did not answer, and the briefing with it.
+        if last_answered and not fresh:
+            return []
+        preface = briefing.briefing(conversation, session.launch, entry.config.instructions)
+        if fresh and conversation.session_id:
+            turn.outcome.notes.append("The agent could not resume its session, so it was given the history as text.")
+            exchanges = [self._store.exchange(number) for number, _ in self._store.turns(conversation.id)]
+            preface += briefing.recap([(prompt, answer) for prompt, answer in exchanges if answer])
+        return preface
+
+    def _take_notes(self, turn: Turn, seat: Seat) -> None:
+        launch, notes = seat.order.launch, turn.outcome.notes
+        if seat.order.tools and not seat.caller.listed.is_set():
+            notes.append("The agent never connected to this server, so it had no tools from it.")
+        withheld = [group for group in launch.agent.selection or () if group not in (launch.kept or ())]
+        if withheld:
+            names = ", ".join(name for group in withheld for name in group.names)
+            notes.append(f"Built-in tools withheld at access={seat.order.access}: {names}.")
+        if strays := seat.session.strays():
+            shelter = self._settings.state_dir / "strays" / turn.conversation.id / str(turn.number)
+            shelter.mkdir(parents=True, exist_ok=True)
+            for stray in strays:
+                shutil.move(stray, shelter)
+            names = ", ".join(stray.name for stray in strays[:20])
+            notes.append(f"The agent wrote {names} in its private directory, not in the folder. See {shelter}.")

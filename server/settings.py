@@ -1,0 +1,133 @@
+"""Every setting, with its default: from flags, then LOCUM_* variables, then the user's config.toml."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import platformdirs
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, StringConstraints, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
+
+from locum.bridge import documents
+from locum.bridge.access import Access
+from locum.bridge.errors import Failure, problems
+from locum.bridge.selection import Selection
+from locum.bridge.style import Strict
+from locum.bridge.template import merge
+
+
+def config_path() -> Path:
+    named = os.environ.get("LOCUM_CONFIG")
+    return Path(named).expanduser().absolute() if named else platformdirs.user_config_path("locum") / "config.toml"
+
+
+def beside_config(path: str | Path) -> Path:
+    """A relative path in a setting starts at the config file, never in whatever project the server starts in."""
+    return config_path().parent / os.path.expanduser(path)
+
+
+def _listed(value: Any) -> Any:
+    """A variable holds a list as JSON, or joined as PATH is."""
+    if not isinstance(value, str):
+        return value
+    return json.loads(value) if value.startswith("[") else value.split(os.pathsep)
+
+
+Place = Annotated[Path, AfterValidator(beside_config)]
+Seconds = Annotated[float, Field(gt=0, le=10**7)]
+Plain = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
+AgentName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]{0,39}$")]
+
+
+class AgentConfig(Strict):
+    style: str | None = None
+    """A built-in style's name, or a style file's path. By default the agent's name."""
+    command: Annotated[list[Plain], Field(min_length=1)] | None = None
+    """Replaces the style's command."""
+    env: dict[Annotated[str, StringConstraints(pattern=r"^[^=\x00]+$")], Plain] = {}
+    """Variables to add."""
+    unset: list[str] = []
+    """Variables to withhold."""
+    model: str | None = None
+    effort: str | None = None
+    instructions: str = ""
+    """Put before the first prompt of each conversation."""
+    isolate: bool = True
+    nested: bool | None = None
+    """Whether sub-agents may ask it. By default, only if it is isolated and keeps no built-in tool."""
+    builtin_tools: Selection | None = None
+    """Which of its own tools it keeps."""
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="LOCUM_",
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+        extra="forbid",
+        use_attribute_docstrings=True,
+    )
+
+    default_agent: str | None = None
+    """By default the first usable one."""
+    roots: Annotated[list[Place] | None, NoDecode, BeforeValidator(_listed)] = None
+    """Where `cwd` and `files` may lie. By default the client's project."""
+    allow: Access = "read"
+    """The most access that a caller may ask for."""
+    hidden: Annotated[list[str], NoDecode, BeforeValidator(_listed)] = []
+    """More gitignore patterns for files that no folder tool reaches; `!` lifts one."""
+    wait: float = Field(default=45, ge=0, le=10**7)
+    """Seconds that a call waits before it returns `running`."""
+    turn_timeout: Seconds = 1800
+    idle_timeout: Seconds = 300
+    start_timeout: Seconds = 60
+    """Seconds for each phase of an agent's start."""
+    page_bytes: int = Field(default=18_000, ge=4)
+    """The most answer text in one result."""
+    max_depth: int = Field(default=2, ge=1)
+    """Levels of sub-agents."""
+    max_asks: int = Field(default=16, ge=0)
+    """Turns beneath one top-level turn."""
+    max_turns: int = Field(default=32, ge=1)
+    """Turns running at once."""
+    max_idle: int = Field(default=8, ge=0)
+    """Idle conversations kept open, for each agent."""
+    token: SecretStr | None = None
+    """The HTTP bearer token. By default one is made, in the state directory."""
+    hosts: Annotated[list[str], NoDecode, BeforeValidator(_listed)] = []
+    """More names by which HTTP clients may reach this server."""
+    state_dir: Place = Field(default_factory=lambda: platformdirs.user_state_path("locum"))
+    cache_dir: Place = Field(default_factory=lambda: platformdirs.user_cache_path("locum"))
+    agents: dict[AgentName, AgentConfig] = {}
+
+
+def sources(**flags: Any) -> dict[str, dict[str, Any]]:
+    """What each source sets, weakest first."""
+    path = config_path()
+    try:
+        in_file = documents.read(path, ".toml")
+        in_environment = EnvSettingsSource(Settings)()
+    except SettingsError as error:
+        raise Failure("bad_input", f"Bad LOCUM_* variable: {error}. Give it as JSON, or unset it.") from error
+    if in_file is None and os.environ.get("LOCUM_CONFIG"):
+        raise Failure("bad_input", f"LOCUM_CONFIG names {path}, which does not exist. Correct or unset it.")
+    given = {name: value for name, value in flags.items() if value not in (None, [])}
+    return {str(path): in_file or {}, "environment": in_environment, "flag": given}
+
+
+def load_settings(**flags: Any) -> Settings:
+    merged: dict[str, Any] = {}
+    for source in sources(**flags).values():
+        merged = merge(merged, source)
+    try:
+        # Keys that start with `_` would be taken for options of the constructor itself.
+        return Settings(**{key.replace("_", "-", key.startswith("_")): value for key, value in merged.items()})
+    except ValidationError as error:
+        advice = f"Correct it in {config_path()}, the LOCUM_* variable or the flag; see `locum schema config`."
+        raise Failure("bad_input", f"Bad setting. {problems(error)}. {advice}") from error
+
+
+def users_environment() -> dict[str, str]:
+    """What agents and commands inherit: all but Locum's own variables, which may hold its secrets."""
+    return {name: value for name, value in os.environ.items() if not name.upper().startswith("LOCUM_")}

@@ -1,0 +1,157 @@
+"""What each tool does, in one short function."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+import anyio
+
+from locum.bridge.errors import Failure
+from locum.server import models, offers, replies
+from locum.server.callers import Caller
+from locum.server.conversations import Conversations
+from locum.server.folder.tools import TOOLS, FolderTool, Workbench
+from locum.server.paging import Page, page, page_of
+from locum.server.records import Conversation
+from locum.server.replies import Reply
+from locum.server.turns import Turn
+
+MAX_CALLS_LOGGED = 1000
+POLL_SECONDS = 0.1
+
+
+@dataclass
+class Call:
+    """One call to a tool."""
+
+    live: Conversations
+    caller: Caller
+    doing: Callable[[], str] = lambda: "working"
+    """Says what the call is waiting for."""
+
+    def deadline(self, wait: float | None) -> anyio.CancelScope:
+        return anyio.move_on_after(min(self.live.settings.wait if wait is None else wait, self.caller.patience))
+
+    async def wait_for(self, turn: Turn, wait: float | None, offset: int = 0) -> Reply:
+        self.doing = lambda: f"{turn.conversation.agent}: {replies.doing(turn.outcome, turn.answer.progress)}"
+        with self.deadline(wait):
+            await turn.ended.wait()
+        return self.report(turn, offset)
+
+    def report(self, turn: Turn, offset: int = 0) -> Reply:
+        if turn.ended.is_set():
+            shown = page_of(turn.text, offset, self.live.settings.page_bytes)
+            return replies.of_turn(turn.conversation, turn.outcome, shown)
+        return replies.of_turn(turn.conversation, turn.so_far(), Page(), turn.answer.progress)
+
+
+async def ask_agent(call: Call, given: offers.AskAgent) -> Reply:
+    turn = await call.live.ask(call.caller, given)
+    try:
+        return await call.wait_for(turn, given.wait)
+    except anyio.get_cancelled_exc_class():
+        turn.stop("The call was cancelled, or the server shut down.")
+        raise
+
+
+async def get_answer(call: Call, given: offers.GetAnswer) -> Reply:
+    conversation, store = call.live.find(call.caller, given.conversation), call.live.store
+    if turn := call.live.turn_of(conversation):
+        return await call.wait_for(turn, given.wait, given.offset)
+    with call.deadline(given.wait):
+        while _runs_elsewhere(call, conversation):
+            await anyio.sleep(POLL_SECONDS)
+    [(number, outcome)] = store.turns(conversation.id, most=1)
+    if outcome.status == "running":
+        return replies.of_turn(conversation, outcome, Page())
+    window, total = store.answer(number, given.offset, call.live.settings.page_bytes)
+    return replies.of_turn(conversation, outcome, page(window, given.offset, total))
+
+
+async def stop_agent(call: Call, given: offers.StopAgent) -> Reply:
+    conversation = call.live.find(call.caller, given.conversation)
+    if turn := call.live.turn_of(conversation):
+        turn.stop("stop_agent was called. The conversation can go on.")
+        await turn.ended.wait()
+    elif _runs_elsewhere(call, conversation):
+        raise Failure("busy", "That turn is running in another Locum server. Stop it from the client that asked.")
+    return await get_answer(call, offers.GetAnswer(conversation=conversation.id, wait=0))
+
+
+async def list_models(call: Call, given: offers.ListModels) -> Reply:
+    if not given.agent:
+        return models.agents_ready(call.live, call.caller)
+    return await models.listing(call.live, call.caller, given)
+
+
+async def set_model(call: Call, given: offers.SetModel) -> Reply:
+    conversation = call.live.find(call.caller, given.conversation) if given.conversation else None
+    if conversation and given.agent not in (None, conversation.agent):
+        raise Failure("bad_input", f"That conversation is with {conversation.agent}. Leave `agent` out.")
+    entry = call.live.agent_for(call.caller, conversation.agent if conversation else given.agent)
+    confirmed = await models.try_model(call.live, call.caller, entry, given.model)
+    facts = {"status": "done", "agent": entry.name, "model": given.model}
+    if conversation:
+        call.live.store.update(conversation, model=given.model)
+        facts["conversation"] = conversation.id
+    else:
+        call.caller.models[entry.name] = given.model
+    applies = "from its next turn" if conversation else f"in your new conversations with {entry.name}"
+    return Reply([replies.headline(facts, confirmed=confirmed)], f"The model applies {applies}.", facts)
+
+
+def _runs_elsewhere(call: Call, conversation: Conversation) -> bool:
+    return any(outcome.status == "running" for _, outcome in call.live.store.turns(conversation.id, most=1))
+
+
+DELEGATION: dict[str, Callable[[Call, Any], Awaitable[Reply]]] = {
+    tool.__name__: tool for tool in (ask_agent, get_answer, stop_agent, list_models, set_model)
+}
+FOLDER: dict[str, FolderTool] = {tool.name: tool for tool in TOOLS}
+
+
+async def call_tool(call: Call, name: str, arguments: dict[str, Any]) -> Reply:
+    """Run a tool for whoever the token says is calling. A failure is a reply."""
+    turn = call.caller.turn
+    if not call.caller.depth:
+        return await _dispatch(call, name, arguments)
+    if turn and not turn.closing:
+        with turn.serving():
+            reply = await _dispatch(call, name, arguments)
+            _log(turn, name, arguments, reply)
+            return reply
+    return replies.of_failure(Failure("not_allowed", "Your turn has ended. Make no more calls."))
+
+
+async def _dispatch(call: Call, name: str, arguments: dict[str, Any]) -> Reply:
+    caller, settings = call.caller, call.live.settings
+    folder = caller.roots[0] if caller.roots else None
+    names = offers.tool_names(settings, caller.depth, folder, caller.allow)
+    try:
+        if name not in names:
+            raise _not_offered(name, names, caller)
+        if name in DELEGATION:
+            return await DELEGATION[name](call, offers.DELEGATION[name].arguments.read(arguments))
+        assert folder and caller.turn
+        bench = Workbench(folder, call.live.roster.env, caller.patience, caller.turn.note_change)
+        return Reply([], await FOLDER[name].run(bench, FOLDER[name].arguments.read(arguments)))
+    except Failure as failure:
+        return replies.of_failure(failure)
+
+
+def _not_offered(name: str, names: tuple[str, ...], caller: Caller) -> Failure:
+    yours = f"Your tools: {', '.join(names) or 'none'}."
+    if name in DELEGATION:
+        return Failure("limit", f"You are at the depth limit (`max_depth`), so do the task yourself. {yours}")
+    if name in FOLDER and caller.depth:
+        return Failure("not_allowed", f"{name} is not granted here: your access is {caller.allow}. {yours}")
+    return Failure("bad_input", f"There is no tool {name[:60]!r}. {yours}")
+
+
+def _log(turn: Turn, name: str, arguments: dict[str, Any], reply: Reply) -> None:
+    abridged = {key[:40]: value[:200] if isinstance(value, str) else value for key, value in arguments.items()}
+    line = replies.next_call(name[:60], **abridged)[:600]
+    if len(turn.outcome.calls) < MAX_CALLS_LOGGED:
+        turn.outcome.calls.append(f"{line} -> {reply.facts.get('error', 'ok')}")
+        if reply.facts.get("error") == "not_allowed":
+            turn.outcome.refusals.append(f"{line[:120]} (not allowed)")
