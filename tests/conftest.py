@@ -1,0 +1,69 @@
+import pinned
+import pytest
+from harness import User
+from hypothesis import settings
+
+from locum.bridge import stylebook
+from locum.bridge.canaries import builtin_canaries
+from locum.server.audit.model import scripted_model
+from locum.server.audit.planting import plant
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(scope="session")
+def shared_cache(tmp_path_factory):
+    """One cache for the run, so that the fake agent is audited once."""
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture
+def user(tmp_path, shared_cache):
+    return User(tmp_path.resolve(), shared_cache)
+
+
+@pytest.fixture
+async def locum(user):
+    """A client of a server with default settings and one fake agent."""
+    async with user.stdio() as client:
+        yield client
+
+
+@pytest.fixture(params=["stdio-legacy", "stdio-auto", "http-legacy", "http-auto"])
+def connect(request, user):
+    """Each transport, with and without a handshake."""
+    transport, mode = request.param.split("-")
+    return lambda *flags, **options: getattr(user, transport)(*flags, mode=mode, **options)
+
+
+@pytest.fixture(scope="session")
+def agent_bins():
+    return pinned.bins()
+
+
+@pytest.fixture
+async def model():
+    async with scripted_model() as running:
+        yield running
+
+
+@pytest.fixture
+def own(user, model, agent_bins):
+    """Gives the user real agents, on their PATH, in a home full of canaries. Returns what was planted."""
+
+    def give(*styles, config=None, canaries=True, **settings):
+        everything = [builtin_canaries(style) for style in styles]
+        planted = plant(user.home.parent, everything, model.url, provider_only=not canaries)
+        path = [str(agent_bins[name]) for name in (*styles, "node")]
+        user.env |= planted.env | {"PATH": ":".join([*path, "/usr/bin", "/bin"])}
+        names = [stylebook.built_in()[style].agent or style for style in styles]
+        user.configure(agents={name: config or {} for name in names}, **settings)
+        return planted
+
+    return give

@@ -1,0 +1,188 @@
+"""A made-up user with a home, a project and a config, and a real MCP client for their server."""
+
+import json
+import re
+import subprocess
+import sys
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+import httpx2
+import psutil
+import tomli_w
+from mcp import Client, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
+
+TESTS = Path(__file__).parent
+LOCUM = [sys.executable, "-m", "locum.server"]
+FAKE = [sys.executable, "-I", "-S", str(TESTS / "fake_agent.py")]
+TOKEN = "made-up-bearer-token"
+
+
+def fake(isolate=True, style=TESTS / "fake.json", config=None, **variables):
+    """The config of a fake agent. Other keywords become its FAKE_* variables."""
+    env = {f"FAKE_{name.upper()}": str(value) for name, value in variables.items()}
+    return {"style": str(style), "command": FAKE, "isolate": isolate, "env": env} | (config or {})
+
+
+def steps(*each):
+    """A prompt that steers the fake agent."""
+    return "fake: " + json.dumps([[step] if isinstance(step, str) else step for step in each])
+
+
+def delegate(*each, **arguments):
+    """A step in which the fake agent asks another."""
+    return ["call", "ask_agent", {"prompt": steps(*each), **arguments}]
+
+
+async def until(condition, seconds=10):
+    with anyio.fail_after(seconds):
+        while not (found := condition()):
+            await anyio.sleep(0.01)
+    return found
+
+
+def alive(processes):
+    found = []
+    for process in processes:
+        try:
+            found += [process] if process.is_running() and process.status() != psutil.STATUS_ZOMBIE else []
+        except psutil.NoSuchProcess:
+            continue
+    return found
+
+
+@dataclass
+class Result:
+    text: str
+    facts: dict
+    is_error: bool
+
+    def __getattr__(self, name):
+        return self.facts.get(name)
+
+    @property
+    def head(self):
+        return self.text.partition("\n\n")[0]
+
+    @property
+    def answer(self):
+        return self.text.partition("\n\n")[2]
+
+    @property
+    def report(self):
+        """What the fake agent's `report` step said."""
+        assert self.status == "done", self.text
+        return json.loads(self.answer)
+
+
+@dataclass
+class Locum:
+    client: Client
+    process: psutil.Process
+    url: str = ""
+
+    async def call(self, tool, **arguments):
+        result = await self.client.call_tool(tool, arguments)
+        [block] = result.content
+        assert result.structured_content is None
+        return Result(block.text, (result.meta or {}).get("locum", {}), result.is_error)
+
+    async def ask(self, prompt, **arguments):
+        return await self.call("ask_agent", prompt=prompt, **arguments)
+
+    async def get(self, earlier, **arguments):
+        return await self.call("get_answer", conversation=earlier.conversation, **arguments)
+
+    async def follow(self, earlier, prompt, **arguments):
+        return await self.ask(prompt, conversation=earlier.conversation, **arguments)
+
+    async def begin(self, prompt, doing, **arguments):
+        """Start a turn, and return once its agent is `doing` that."""
+        result = await self.ask(prompt, wait=0, **arguments)
+        with anyio.fail_after(60):
+            while f"doing: {doing}" not in result.head:
+                assert result.status == "running", result.text
+                result = await self.get(result, wait=0.02)
+        return result
+
+    async def whole(self, result):
+        """All the pages of an answer, joined."""
+        pages = [result.answer]
+        while result.next_offset:
+            result = await self.get(result, offset=result.next_offset)
+            pages.append(result.answer)
+        return "".join(pages)
+
+    async def tools(self):
+        return {tool.name: tool for tool in (await self.client.list_tools()).tools}
+
+    def descendants(self):
+        return alive(self.process.children(recursive=True))
+
+
+class User:
+    def __init__(self, root, cache):
+        self.home = root / "home"
+        self.project = self.home / "project"
+        self.project.mkdir(parents=True, exist_ok=True)
+        self.config = self.home / ".config/locum/config.toml"
+        self.config.parent.mkdir(parents=True, exist_ok=True)
+        self.state = self.home / ".local/state/locum"
+        self.env = {"HOME": str(self.home), "PATH": "/usr/bin:/bin", "LOCUM_CACHE_DIR": str(cache)}
+        self.command = LOCUM
+        self.configure()
+
+    def configure(self, **settings):
+        """Write the config. With no `agents`, there is one fake agent."""
+        settings.setdefault("agents", {"fake": fake()})
+        first = {"default_agent": name for name in list(settings["agents"])[:1]}
+        self.config.write_text(tomli_w.dumps(first | settings))
+
+    async def run(self, *arguments, stdin=b"", cwd=None):
+        """Run a command line. Whatever goes wrong, it must never be a traceback."""
+        command = [*self.command, *map(str, arguments)]
+        feed = {"input": stdin} if stdin else {"stdin": subprocess.DEVNULL}
+        done = await anyio.run_process(command, env=self.env, cwd=cwd or self.project, check=False, **feed)
+        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    async def json(self, *arguments):
+        return json.loads((await self.run(*arguments, "--json")).stdout)
+
+    @asynccontextmanager
+    async def stdio(self, *flags, cwd=None, **options):
+        # The client adds some of its own variables, which `env -i` takes away again.
+        emptied = ["-i", *(f"{name}={value}" for name, value in self.env.items())]
+        parameters = StdioServerParameters(
+            command="/usr/bin/env", args=[*emptied, *self.command, "serve", *map(str, flags)], cwd=cwd or self.project
+        )
+        before = psutil.Process().children()
+        async with Client(parameters, **options) as client:
+            [process] = [child for child in psutil.Process().children() if child not in before]
+            yield Locum(client, process)
+
+    @asynccontextmanager
+    async def listening(self, *flags, cwd=None):
+        """An HTTP server's process and URL."""
+        command = [*self.command, "serve", "--http", "--port", "0", *map(str, flags)]
+        env = {"LOCUM_TOKEN": TOKEN} | self.env
+        async with await anyio.open_process(command, env=env, cwd=cwd or self.project) as process:
+            try:
+                said = (await process.stderr.receive()).decode()
+                yield psutil.Process(process.pid), re.search(r"http://\S+", said)[0]
+            finally:
+                if process.returncode is None:
+                    process.terminate()
+
+    @asynccontextmanager
+    async def http(self, *flags, cwd=None, **options):
+        async with (
+            self.listening(*flags, cwd=cwd) as (process, url),
+            httpx2.AsyncClient(headers={"Authorization": f"Bearer {TOKEN}"}, timeout=120, trust_env=False) as http,
+            Client(streamable_http_client(url, http_client=http), **options) as client,
+        ):
+            yield Locum(client, process, url)

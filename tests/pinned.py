@@ -1,0 +1,67 @@
+"""The real agents for tests and benchmarks, at their verified versions, cached outside the checkout.
+
+Run this file to install them.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import anyio
+import platformdirs
+
+from locum.bridge import install, locate, stylebook
+from locum.bridge.cache import Cache
+
+CACHE = Cache(Path(os.environ.get("TEST_CACHE") or platformdirs.user_cache_path("locum-tests")))
+STYLES = [name for name, style in stylebook.built_in().items() if style.install]
+NODE_MAJOR = 22
+CONFORMANCE = "@modelcontextprotocol/conformance@0.1.16"
+CONFORMANCE_BIN = CACHE.directory / "conformance/node_modules/.bin/conformance"
+
+
+def node_folder():
+    """The folder of a Node that can run every agent, or None."""
+    env = {**os.environ, "PATH": f"{CACHE.directory}/node/bin:{os.environ['PATH']}"}
+    node = anyio.run(locate.find_node, NODE_MAJOR, env, CACHE)
+    version = subprocess.check_output([node, "--version"], text=True) if node else "v0"
+    return node.parent if int(version[1:].split(".")[0]) >= NODE_MAJOR else None
+
+
+def bins():
+    """The folder of each style's program, and of `node`. A missing one is an error, never a reason to skip."""
+    programs = {name: install.pinned_copy(stylebook.built_in()[name], CACHE) for name in STYLES}
+    missing = [name for name, program in programs.items() if not program.exists()]
+    assert not missing, f"{missing} not installed. Run tests/run, which installs them."
+    return {name: program.parent for name, program in programs.items()} | {"node": node_folder()}
+
+
+def main():
+    if not node_folder():
+        conda = [
+            "micromamba",
+            "create",
+            "-qy",
+            "-p",
+            CACHE.directory / "node",
+            "--override-channels",
+            "-c",
+            "conda-forge",
+        ]
+        try:
+            subprocess.run([*conda, f"nodejs>={NODE_MAJOR}"], check=True)
+        except FileNotFoundError:
+            sys.exit(f"The tests need Node {NODE_MAJOR} or later, or micromamba to fetch it.")
+    env = {**os.environ, "PATH": f"{node_folder()}:{os.environ['PATH']}", "LOCUM_CACHE_DIR": str(CACHE.directory)}
+    for name in STYLES:
+        command = [sys.executable, "-m", "locum.server", "install", name, "--json"]
+        print("ready:", json.loads(subprocess.check_output(command, env=env))["style"], flush=True)
+    if not CONFORMANCE_BIN.exists():
+        flags = ["--prefix", CONFORMANCE_BIN.parents[2], "--no-audit", "--no-fund", "--loglevel=error"]
+        subprocess.run(["npm", "install", *flags, CONFORMANCE], env=env, check=True)
+
+
+if __name__ == "__main__":
+    main()
