@@ -264,7 +264,7 @@ def respond(message):
             Turn(sessions[params["sessionId"]], message["id"], params["prompt"]).run()
         else:
             write(line(id=message["id"], result=answer(method, params)))
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001
         known = error.args and isinstance(error.args[0], dict)
         write(line(id=message["id"], error=error.args[0] if known else {"code": -32603, "message": repr(error)}))
 

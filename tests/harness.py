@@ -138,7 +138,7 @@ class User:
     def configure(self, **settings):
         """Write the config. With no `agents`, there is one fake agent."""
         settings.setdefault("agents", {"fake": fake()})
-        first = {"default_agent": name for name in list(settings["agents"])[:1]}
+        first = {"default_agent": next(iter(settings["agents"]))} if settings["agents"] else {}
         self.config.write_text(tomli_w.dumps(first | settings))
 
     async def run(self, *arguments, stdin=b"", cwd=None):
