@@ -4,7 +4,9 @@ import argparse
 import os
 import platform
 import re
+import secrets
 import socket
+import statistics
 import sys
 import tempfile
 import time
@@ -18,6 +20,7 @@ from anyio import to_thread
 from locum.bridge import stylebook
 from locum.bridge.canaries import builtin_canaries
 from locum.server import __version__
+from locum.server.audit.model import scripted_model
 from locum.server.audit.planting import plant
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
@@ -55,18 +58,20 @@ def scratch_user():
             end(processes_of(user))
 
 
-@contextmanager
-def real_user(style, model):
-    """A user with one pinned agent on their PATH, and a home with the scripted model as its provider."""
-    bins = pinned.bins()
-    with scratch_user() as user, socket.socket() as refusing:
-        planted = plant(user.home.parent, [builtin_canaries(style)], model.url, provider_only=True)
-        user.env |= planted.env | {"PATH": f"{bins[style]}:{bins['node']}:/usr/bin:/bin"}
-        # Agents that call home meet a proxy that refuses at once, with or without a network.
-        refusing.bind(("127.0.0.1", 0))
-        user.env |= {"HTTPS_PROXY": f"http://127.0.0.1:{refusing.getsockname()[1]}", "NO_PROXY": "127.0.0.1,localhost"}
-        user.configure(agents={agent_of(style): {}})
-        yield user
+@asynccontextmanager
+async def real_user(style):
+    """A user with one pinned agent on their PATH, and the scripted model that their home names as its provider."""
+    bins = await to_thread.run_sync(pinned.bins)
+    async with scripted_model() as model:
+        with scratch_user() as user, socket.socket() as refusing:
+            planted = plant(user.home.parent, [builtin_canaries(style)], model.url, provider_only=True)
+            user.env |= planted.env | {"PATH": f"{bins[style]}:{bins['node']}:/usr/bin:/bin"}
+            # Agents that call home meet a proxy that refuses at once, with or without a network.
+            refusing.bind(("127.0.0.1", 0))
+            user.env["HTTPS_PROXY"] = f"http://127.0.0.1:{refusing.getsockname()[1]}"
+            user.env["NO_PROXY"] = "127.0.0.1,localhost"
+            user.configure(agents={agent_of(style): {}})
+            yield user, model
 
 
 def agent_of(style):
@@ -122,6 +127,15 @@ async def timed(work):
     return time.perf_counter() - began, result
 
 
+async def median_ms(runs, work, *arguments, pause=0.05):
+    """The median time of `work`, after an untimed run."""
+    times = []
+    for _ in range(runs + 1):
+        times.append((await timed(work(*arguments)))[0] * 1000)
+        await anyio.sleep(pause)
+    return statistics.median(times[1:])
+
+
 async def at_once(work, count):
     async with anyio.create_task_group() as tasks:
         for _ in range(count):
@@ -131,6 +145,17 @@ async def at_once(work, count):
 def require(holds, what):
     if not holds:
         raise WrongAnswer(what)
+
+
+def checked(result, answer):
+    require((result.status, result.answer) == ("done", answer), result.text)
+    return result
+
+
+async def say_back(locum, conversation=""):
+    """One checked turn of the fake agent."""
+    mark = secrets.token_hex(4)
+    return checked(await locum.ask(harness.steps(["say", mark]), conversation=conversation), mark)
 
 
 async def left_after(seconds, find):
