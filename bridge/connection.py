@@ -55,8 +55,10 @@ class Connection:
         except Failure as failure:
             self.end(failure)
         except OSError as error:
-            advice = "Check that the state directory has room and can be written."
+            advice = "Check that `state_dir` has room and can be written."
             self.end(Failure("agent_crashed", f"Cannot start {self._name}: {error}. {advice}"))
+        except Exception as error:  # noqa: BLE001 - whatever one agent sends, it must not take the server down
+            self.end(Failure("agent_crashed", f"Locum could not follow {self._name}: {self.scrub(repr(error))[:500]}"))
         finally:
             self.end()
 

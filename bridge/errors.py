@@ -31,6 +31,10 @@ class Failure(Exception):
         self.kind: Kind = kind
 
 
+def of_disk(error: OSError) -> Failure:
+    return Failure("limit", f"{error}. Check that `state_dir` and `cache_dir` have room and can be written.")
+
+
 def problems(error: "ValidationError") -> str:
     """The first few faults in some input, by name. Values are left out, as one may be a secret."""
     faults = []

@@ -57,7 +57,7 @@ async def version_of(argv: Sequence[str], env: Mapping[str, str], cache: Cache) 
         except TimeoutError:
             return None
         found = VERSION.search(output.stdout)
-        return found[0] if found else None
+        return found[0] if found else None if output.status else ""
 
     return await cache.remember(digest("version", argv, [stamp(part) for part in argv]), probe) or ""
 

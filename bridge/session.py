@@ -43,6 +43,8 @@ class Bookmark:
 
     session_id: str
     cwd: Path
+    cost: float
+    """What it has cost so far. Some agents go on counting from there."""
 
 
 class Session:
@@ -60,7 +62,8 @@ class Session:
         self._policy = Policy(launch, access, self.cwd, link.tools)
         self._answer: Answer | None = None
         self._tokens_so_far: Counter[str] = Counter()
-        self._cost_so_far = 0.0
+        self.cost = 0.0
+        """As a running total, which is how agents report it."""
         self._write_own_directory()
         process_cwd = launch.private_cwd if launch.agent.isolated else self.cwd
         self._tenancy = pool.hold(launch, process_cwd, self._bookmark.session_id if self._bookmark else None)
@@ -160,7 +163,8 @@ class Session:
         if update.get("sessionUpdate") == "config_option_update" and hasattr(self, "picker"):
             self.picker.state["configOptions"] = update.get("configOptions")
         if type(total := dig(update, "cost", "amount")) in (int, float):
-            spent, self._cost_so_far = total - self._cost_so_far, total
+            spent = total - self.cost if total >= self.cost else total
+            self.cost = total
             if self._answer and spent > 0:
                 cost = round(self._answer.cost.get("cost", 0) + spent, 8)
                 self._answer.cost = {"cost": cost, "currency": str(dig(update, "cost", "currency") or "USD")}
@@ -229,7 +233,7 @@ class Session:
         except RpcError:
             return None
         self._listen(session_id)
-        self.resumed = True
+        self.resumed, self.cost = True, self._bookmark.cost
         return state or {"sessionId": session_id}
 
     def _listen(self, session_id: str) -> None:

@@ -36,7 +36,10 @@ class _Flat(GenerateJsonSchema):
 class Arguments(BaseModel):
     """The arguments of one tool. For an optional one, absent, null, "null" and "" all mean "not given"."""
 
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True)
+    # Any bound on strings makes pydantic refuse those that are not Unicode, such as half a surrogate pair.
+    model_config = ConfigDict(
+        extra="forbid", str_max_length=2**30, coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
+    )
 
     @model_validator(mode="before")
     @classmethod

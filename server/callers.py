@@ -56,7 +56,10 @@ def default_roots(settings: Settings) -> list[Path]:
     """For a client that names no roots of its own."""
     if settings.roots is not None:
         return settings.roots
-    return projects([Path(os.environ.get("CLAUDE_PROJECT_DIR") or os.curdir)])
+    try:
+        return projects([Path(os.environ.get("CLAUDE_PROJECT_DIR") or os.getcwd())])
+    except FileNotFoundError:  # The start directory has been deleted.
+        return []
 
 
 def owner(settings: Settings) -> Caller:

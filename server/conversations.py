@@ -33,6 +33,8 @@ class Conversations:
         self.store = store
         self.seats = seats
         self.runner = Runner(settings, roster, store, seats)
+        self.probes = anyio.Semaphore(4)
+        """Bounds the sessions opened only to ask about models, which `max_turns` does not count."""
         self._tasks = tasks
         self._running: dict[str, Turn] = {}
         self._unstored: dict[str, Turn] = {}
@@ -49,8 +51,9 @@ class Conversations:
         return self._running.get(conversation.id) or self._unstored.get(conversation.id)
 
     def agent_for(self, caller: Caller, name: str | None) -> Entry:
-        askable = (entry.name for entry in self.roster.usable if entry.nested or not caller.depth)
-        name = name or self.settings.default_agent or next(askable, None)
+        askable = [entry.name for entry in self.roster.usable if entry.nested or not caller.depth]
+        default = self.settings.default_agent if self.settings.default_agent in askable or not caller.depth else None
+        name = name or default or next(iter(askable), None)
         if not name:
             advice = f"Run `locum install AGENT` with one of {', '.join(self.roster.entries)}, or `locum doctor`."
             raise Failure("not_installed", f"No usable agent was found. {advice}")

@@ -21,6 +21,7 @@ from locum.server.conversations import Conversations
 from locum.server.handlers import CALLER
 
 MAX_BODY_BYTES = 64 * 2**20
+SESSION_HEADER = "mcp-session-id"
 LOOPBACK = ["127.0.0.1", "localhost", "[::1]"]
 
 
@@ -32,7 +33,6 @@ class Endpoint:
         self._sessions = sessions
         self._tasks = tasks
         self._owners = owners
-        self._watched: set[str] = set()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
@@ -48,10 +48,14 @@ class Endpoint:
             CALLER: caller,
             "user": AuthenticatedUser(AccessToken(token="", client_id=caller.id, scopes=[])),
         }
-        if caller.depth and (session := headers.get("mcp-session-id")) and session not in self._watched:
-            self._watched.add(session)
-            self._tasks.start_soon(self._close_after, caller, session, scope)
-        await self._sessions.handle_request(scope, receive, send)
+
+        async def send_watching(message: Message) -> None:
+            if session := Headers(raw=message.get("headers", [])).get(SESSION_HEADER):
+                self._tasks.start_soon(self._close_after, caller, session, scope)
+            await send(message)
+
+        may_open = caller.depth and SESSION_HEADER not in headers
+        await self._sessions.handle_request(scope, receive, send_watching if may_open else send)
 
     def _identify(self, authorization: str) -> Caller | None:
         scheme, _, token = authorization.partition(" ")
@@ -72,8 +76,8 @@ class Endpoint:
             return
 
         await caller.gone.wait()
-        self._watched.discard(session)
-        await self._sessions.handle_request({**scope, "method": "DELETE"}, no_body, discard)
+        headers = [*scope["headers"], (SESSION_HEADER.encode(), session.encode())]
+        await self._sessions.handle_request({**scope, "method": "DELETE", "headers": headers}, no_body, discard)
 
 
 @asynccontextmanager

@@ -30,13 +30,13 @@ def agents_ready(live: Conversations, caller: Caller) -> Reply:
 
 
 async def known_models(
-    live: Conversations, caller: Caller, entry: Entry, max_age: float = LIST_MAX_AGE
+    live: Conversations, caller: Caller, entry: Entry, progress: Progress, max_age: float = LIST_MAX_AGE
 ) -> dict[str, Any]:
     """The agent's `models`, its `default`, and that model's `efforts`."""
-    order = await _usual_order(live, caller, entry)
+    order = await _usual_order(live, caller, entry, progress)
 
     async def ask_it() -> dict[str, Any]:
-        async with live.seats.use(order, Progress()) as seat:
+        async with live.probes, live.seats.use(order, progress) as seat:
             picker = seat.session.picker
             default = entry.config.model or picker.default_model()
             return {"models": [*picker.models.values.values()], "default": default, "efforts": [*picker.efforts.values]}
@@ -51,9 +51,9 @@ def matching(models: list[dict[str, Any]], match: str) -> list[dict[str, Any]]:
     return [model for model in models if match.casefold() in f"{model['id']} {model['name']}".casefold()]
 
 
-async def listing(live: Conversations, caller: Caller, given: ListModels) -> Reply:
+async def listing(live: Conversations, caller: Caller, given: ListModels, progress: Progress) -> Reply:
     entry = live.agent_for(caller, given.agent)
-    known = await known_models(live, caller, entry)
+    known = await known_models(live, caller, entry, progress)
     models = matching(known["models"], given.match)
     lines = [
         model["id"] + ("" if model["name"] == model["id"] else f"  {json.dumps(model['name'])}") for model in models
@@ -72,14 +72,15 @@ async def listing(live: Conversations, caller: Caller, given: ListModels) -> Rep
     return Reply(header, shown.text, facts | {"models": models})
 
 
-async def try_model(live: Conversations, caller: Caller, entry: Entry, model: str) -> bool:
+async def try_model(live: Conversations, caller: Caller, entry: Entry, model: str, progress: Progress) -> bool:
     """Raises Failure if the agent will not take `model`. Says whether it confirmed it."""
-    async with live.seats.use(await _usual_order(live, caller, entry), Progress()) as seat:
+    order = await _usual_order(live, caller, entry, progress)
+    async with live.probes, live.seats.use(order, progress) as seat:
         await seat.session.picker.choose_model(model)
         return seat.session.picker.confirmed
 
 
-async def _usual_order(live: Conversations, caller: Caller, entry: Entry) -> Order:
+async def _usual_order(live: Conversations, caller: Caller, entry: Entry, progress: Progress) -> Order:
     """As for a plain ask, which is likely to follow and can then use the same process."""
     folder, access = live.share(caller, None, None)
-    return await live.runner.order(entry, folder, access, caller.depth + 1, Progress())
+    return await live.runner.order(entry, folder, access, caller.depth + 1, progress)

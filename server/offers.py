@@ -91,6 +91,8 @@ def offered(settings: Settings, roster: Roster, caller: Caller) -> list[dict[str
             for key, value in schema["properties"].items()
         }
         asks = name == "ask_agent"
+        if asks and not caller.depth and caller.allow != "shell":
+            properties["access"] |= {"description": "for edit or shell, the user must raise the `allow` setting"}
         hints = _hints(read_only=harmless if asks else offer.read_only, destructive=asks, open_world=asks)
         tools.append(_tool(name, offer.description, schema | {"properties": properties}, hints))
     for tool in tools_for(caller.roots[0] if caller.depth and caller.roots else None, caller.allow):

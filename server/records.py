@@ -23,6 +23,7 @@ class Conversation:
     effort: str | None = None
     session_id: str | None = None
     session_cwd: str | None = None
+    session_cost: float = 0
     # The letter keeps a client from taking the id for a number.
     id: str = field(default_factory=lambda: "c" + secrets.token_hex(5))
     created: float = field(default_factory=time.time)

@@ -45,9 +45,15 @@ def headline(facts: dict[str, Any], *, confirmed: bool = True) -> str:
     return " | ".join(f"{key}: {value}" for key, value in shown.items())
 
 
+def _error_lines(kind: str, text: str) -> list[str]:
+    """Where a failure quotes another program, the next step is on a line of its own."""
+    cause, _, advice = text.rpartition("\n")
+    return [f"error: {kind}: {cause}", f"next: {advice}"] if cause else [f"error: {kind}: {advice}"]
+
+
 def of_failure(failure: Failure, conversation: str | None = None) -> Reply:
     facts = {"status": "failed", "error": failure.kind} | ({"conversation": conversation} if conversation else {})
-    return Reply([headline(facts), f"error: {failure.kind}: {failure}"], facts=facts)
+    return Reply([headline(facts), *_error_lines(failure.kind, str(failure))], facts=facts)
 
 
 def of_turn(conversation: Conversation, outcome: Outcome, page: Page, progress: Progress | None = None) -> Reply:
@@ -67,7 +73,7 @@ def of_turn(conversation: Conversation, outcome: Outcome, page: Page, progress: 
             f"doing: {doing(outcome, progress)}",
         ]
     if outcome.cause:
-        header.append(f"error: {outcome.error}: {outcome.cause}" if outcome.error else f"reason: {outcome.cause}")
+        header += _error_lines(outcome.error, outcome.cause) if outcome.error else [f"reason: {outcome.cause}"]
     if page.next_offset:
         call = next_call("get_answer", conversation=conversation.id, offset=page.next_offset)
         header.append(f"next: {call} for the rest of these {page.total} bytes")

@@ -8,7 +8,7 @@ from pathlib import Path
 import anyio
 
 from locum.bridge.access import Access
-from locum.bridge.errors import Failure
+from locum.bridge.errors import Failure, of_disk
 from locum.bridge.launch import plan
 from locum.bridge.progress import Progress
 from locum.bridge.session import Bookmark, Session
@@ -49,7 +49,7 @@ class Runner:
             late = f"The turn passed `turn_timeout` ({self._settings.turn_timeout:g} s) while {progress.doing}."
             outcome.fail(Failure("timeout", f"{late}{progress.last_words()}\nAsk it to go on, or raise the setting."))
         except OSError as error:
-            outcome.fail(Failure("limit", f"{error}. Check that the disk has room and can be written."))
+            outcome.fail(of_disk(error))
         except Exception as error:
             log.exception("A turn failed")
             outcome.fail(Failure("agent_crashed", f"Locum failed: {error!r}. Ask again, and please report this."))
@@ -79,7 +79,7 @@ class Runner:
         order = await self.order(entry, turn.folder, conversation.access, conversation.depth, progress)
         bookmark = None
         if conversation.session_id and conversation.session_cwd:
-            bookmark = Bookmark(conversation.session_id, Path(conversation.session_cwd))
+            bookmark = Bookmark(conversation.session_id, Path(conversation.session_cwd), conversation.session_cost)
         async with self._seats.use(order, progress, conversation.id, bookmark, last_turn) as seat:
             session, seat.last_turn = seat.session, turn.number
             await self._choose(turn, entry, session)
@@ -93,6 +93,9 @@ class Runner:
             finally:
                 seat.caller.turn = None
                 self._take_notes(turn, seat)
+                self._store.update(conversation, session_cost=session.cost)
+        if order.tools and not seat.caller.listed.is_set():
+            turn.outcome.notes.append("The agent never connected to this server, so it had no tools from it.")
         if reason == "end_turn":
             turn.outcome.status, turn.outcome.cause = "done", ""
         elif not turn.closing:
@@ -128,8 +131,6 @@ class Runner:
 
     def _take_notes(self, turn: Turn, seat: Seat) -> None:
         launch, notes = seat.order.launch, turn.outcome.notes
-        if seat.order.tools and not seat.caller.listed.is_set():
-            notes.append("The agent never connected to this server, so it had no tools from it.")
         withheld = [group for group in launch.agent.selection or () if group not in (launch.kept or ())]
         if withheld:
             names = ", ".join(name for group in withheld for name in group.names)

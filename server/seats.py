@@ -172,7 +172,7 @@ class Seats:
                 await self._open(seat, Progress())
                 await anyio.sleep(self._settings.idle_timeout)
                 self._close(seat)
-        except Failure:  # The next ask will meet the same failure, and report it.
+        except (Failure, OSError):  # The next ask will meet the same failure, and report it.
             self._close(seat)
 
     async def _retire(self, seat: Seat, resting: anyio.CancelScope) -> None:

@@ -22,7 +22,8 @@ SCHEMA = f"""
 BEGIN;
 CREATE TABLE conversations (
     agent TEXT NOT NULL, folder BLOB, access TEXT NOT NULL, parent TEXT, depth INTEGER NOT NULL, model TEXT,
-    effort TEXT, session_id TEXT, session_cwd BLOB, id TEXT PRIMARY KEY, created REAL NOT NULL
+    effort TEXT, session_id TEXT, session_cwd BLOB, session_cost REAL NOT NULL, id TEXT PRIMARY KEY,
+    created REAL NOT NULL
 );
 CREATE TABLE turns (
     id INTEGER PRIMARY KEY AUTOINCREMENT, conversation TEXT NOT NULL REFERENCES conversations ON DELETE CASCADE,
@@ -75,7 +76,7 @@ class Store:
         with self._using() as db:
             return [_to_conversation(row) for row in db.execute(query, [parent, most]).fetchall()[::-1]]
 
-    def update(self, conversation: Conversation, **changes: str | None) -> None:
+    def update(self, conversation: Conversation, **changes: object) -> None:
         changes = {name: value for name, value in changes.items() if getattr(conversation, name) != value}
         with self._using() as db:
             for name, value in changes.items():

@@ -1,12 +1,13 @@
 """What each tool does, in one short function."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import anyio
 
-from locum.bridge.errors import Failure
+from locum.bridge.errors import Failure, of_disk
+from locum.bridge.progress import Progress
 from locum.server import models, offers, replies
 from locum.server.callers import Caller
 from locum.server.conversations import Conversations
@@ -26,19 +27,22 @@ class Call:
 
     live: Conversations
     caller: Caller
-    doing: Callable[[], str] = lambda: "working"
-    """Says what the call is waiting for."""
+    progress: Progress = field(default_factory=lambda: Progress("working"))
+    turn: Turn | None = None
+    """The turn that it waits for."""
+
+    def doing(self) -> str:
+        if not self.turn:
+            return self.progress.doing
+        return f"{self.turn.conversation.agent}: {replies.doing(self.turn.outcome, self.turn.answer.progress)}"
 
     def deadline(self, wait: float | None) -> anyio.CancelScope:
         return anyio.move_on_after(min(self.live.settings.wait if wait is None else wait, self.caller.patience))
 
     async def wait_for(self, turn: Turn, wait: float | None, offset: int = 0) -> Reply:
-        self.doing = lambda: f"{turn.conversation.agent}: {replies.doing(turn.outcome, turn.answer.progress)}"
+        self.turn = turn
         with self.deadline(wait):
             await turn.ended.wait()
-        return self.report(turn, offset)
-
-    def report(self, turn: Turn, offset: int = 0) -> Reply:
         if turn.ended.is_set():
             shown = page_of(turn.text, offset, self.live.settings.page_bytes)
             return replies.of_turn(turn.conversation, turn.outcome, shown)
@@ -81,7 +85,7 @@ async def stop_agent(call: Call, given: offers.StopAgent) -> Reply:
 async def list_models(call: Call, given: offers.ListModels) -> Reply:
     if not given.agent:
         return models.agents_ready(call.live, call.caller)
-    return await models.listing(call.live, call.caller, given)
+    return await models.listing(call.live, call.caller, given, call.progress)
 
 
 async def set_model(call: Call, given: offers.SetModel) -> Reply:
@@ -89,7 +93,7 @@ async def set_model(call: Call, given: offers.SetModel) -> Reply:
     if conversation and given.agent not in (None, conversation.agent):
         raise Failure("bad_input", f"That conversation is with {conversation.agent}. Leave `agent` out.")
     entry = call.live.agent_for(call.caller, conversation.agent if conversation else given.agent)
-    confirmed = await models.try_model(call.live, call.caller, entry, given.model)
+    confirmed = await models.try_model(call.live, call.caller, entry, given.model, call.progress)
     facts = {"status": "done", "agent": entry.name, "model": given.model}
     if conversation:
         call.live.store.update(conversation, model=given.model)
@@ -137,6 +141,8 @@ async def _dispatch(call: Call, name: str, arguments: dict[str, Any]) -> Reply:
         return Reply([], await FOLDER[name].run(bench, FOLDER[name].arguments.read(arguments)))
     except Failure as failure:
         return replies.of_failure(failure)
+    except OSError as error:
+        return replies.of_failure(of_disk(error))
 
 
 def _not_offered(name: str, names: tuple[str, ...], caller: Caller) -> Failure:

@@ -99,7 +99,9 @@ def _responses_call(request: Request, move: Call) -> Json:
     tools = offered_tools(request.body)
     tool = tools.get(move.tool, {})
     namespaces = (each["namespace"] for each in (tool, *tools.values()) if "namespace" in each)
-    namespace = next((name for name in namespaces if move.tool.startswith(f"{name}__")), None)
+    # An agent may defer a server's tools, which can then be called although their namespace is not listed.
+    deferred = move.tool.rpartition("__")[0] if not tool and move.tool.startswith("mcp__") else None
+    namespace = next((name for name in namespaces if move.tool.startswith(f"{name}__")), deferred)
     name = {"namespace": namespace, "name": move.tool[len(namespace) + 2 :]} if namespace else {"name": move.tool}
     if move.arguments.keys() == {"input"} and tool.get("type", "custom") == "custom":
         return name | {"type": "custom_tool_call", "input": move.arguments["input"]}

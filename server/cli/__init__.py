@@ -14,7 +14,7 @@ import typer
 from locum.bridge.errors import Failure
 from locum.server import __version__
 from locum.server.cli import ask, audit, connect, demo, doctor, install, log, models, schema, serve
-from locum.server.cli.output import exit_code, say, tell
+from locum.server.cli.output import exit_code, say, say_json, tell
 
 app = typer.Typer(
     name="locum",
@@ -66,4 +66,6 @@ def main() -> None:
         app(prog_name="locum")
     except Failure as failure:
         tell(f"error: {failure.kind}: {failure}")
+        if "--json" in sys.argv:
+            say_json({"status": "failed", "error": failure.kind, "message": str(failure)})
         sys.exit(exit_code(failure.kind))

@@ -74,7 +74,7 @@ async def _examine(live: "Conversations", entry: "Entry", report: Report) -> Non
         try:
             # An agent that is not isolated would run the user's hooks on opening a session.
             if agent.isolated:
-                await known_models(live, owner(live.settings), entry, max_age=0)
+                await known_models(live, owner(live.settings), entry, Progress(), max_age=0)
         finally:
             report["isolation"] = standing(agent, roster.cache)
         has_file = any(map(os.path.exists, Expander(agent.env).expand(agent.style.login.files)))

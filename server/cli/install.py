@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from locum.bridge.errors import Failure
+from locum.bridge.errors import Failure, of_disk
 from locum.server.cli.output import AsJson, live_status, say, say_json
 
 
@@ -35,6 +35,6 @@ def install(
             program = anyio.run(copies.install, styles[0], roster.env, roster.cache, progress)
         copies.choose(styles[0], roster.cache)
     except OSError as error:
-        raise Failure("limit", f"Cannot write Locum's cache: {error}. Make room, or set `cache_dir`.") from error
+        raise of_disk(error) from error
     text = f"Installed {agent} at {program}\nLocum uses this copy until `locum install {agent} --remove`."
     return say_json({"agent": agent, "style": styles[0].name, "program": program}) if as_json else say(text)

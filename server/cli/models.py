@@ -15,22 +15,23 @@ def models(
     """List the agents, or one agent's models."""
     import anyio
 
+    from locum.bridge.progress import Progress
     from locum.server import app
     from locum.server.callers import owner
     from locum.server.models import agents_ready, known_models, matching
     from locum.server.settings import load_settings
 
-    settings = load_settings()
+    settings, progress = load_settings(), Progress()
 
     async def run() -> dict[str, Any]:
         async with app.for_command(settings, app.users_roster(settings)) as live:
             caller = owner(settings)
             if not agent:
                 return {"agents": agents_ready(live, caller).facts["agents"]}
-            known = await known_models(live, caller, live.agent_for(caller, agent))
+            known = await known_models(live, caller, live.agent_for(caller, agent), progress)
             return {"agent": agent} | known | {"models": matching(known["models"], match)}
 
-    with live_status(lambda: "asking for models"):
+    with live_status(lambda: progress.doing):
         found = anyio.run(run)
     if as_json:
         say_json(found)

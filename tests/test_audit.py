@@ -1,0 +1,128 @@
+"""`locum audit`, the gate that catches drift, and the demo."""
+
+import json
+
+import pytest
+from harness import FAKE, TESTS, fake
+from pinned import CACHE, STYLES
+
+from locum.bridge import stylebook
+
+pytestmark = pytest.mark.anyio
+real = pytest.mark.real
+
+
+def own_style(user, source, change):
+    style = json.loads(source.read_text())
+    change(style)
+    path = user.home / "own.json"
+    path.write_text(json.dumps(style))
+    return str(path)
+
+
+def wrapper(user, program, version, then=""):
+    """A script that reports another version, and counts its runs in homes other than the user's."""
+    path = user.home / f"wrapper-{version}"
+    audits = user.home / "audits"
+    audits.touch()
+    path.write_text(
+        f'#!/bin/sh\n[ "$1" = --version ] && echo {version} && exit\n'
+        f'[ "$HOME" = "{user.home}" ] || echo run >> "{audits}"\n{then}\nexec "{program}" "$@"\n'
+    )
+    path.chmod(0o755)
+    return {"command": [str(path)]}, lambda: audits.read_text().count("run")
+
+
+@real
+@pytest.mark.parametrize("style", STYLES)
+async def test_every_agent_passes_the_audit_and_leaks_without_isolation(user, own, model, style):
+    planted = own(style)
+    done = await user.run("audit", "--json")
+    [report] = json.loads(done.stdout)
+    isolated, as_it_is = report["isolated"], report["as_it_is"]
+    assert (done.returncode, report["passed"]) == (0, True), isolated
+    assert report["version"] in stylebook.built_in()[style].verified
+    assert (isolated["hidden_requests"], isolated["our_tools_work"]) == (0, True)
+    assert len(as_it_is["leaks"]) > 10
+    assert as_it_is["builtin_tools"]
+    assert (model.requests, planted.changed(), planted.leaks([])) == ([], [], [])
+
+
+@real
+async def test_the_audit_fails_when_a_switch_is_removed_and_the_agent_is_then_refused(user, own, model):
+    def weaken(style):
+        del style["acp"]["isolate"]["meta"]["claudeCode"]["options"]["settingSources"]
+
+    own("claude", config={"style": own_style(user, stylebook.BUILT_IN / "claude.json", weaken)})
+    done = await user.run("audit", "claude", "--show-request")
+    assert done.returncode == 1
+    assert "claude, isolated: leaks:" in done.stdout
+    assert '"messages"' in done.stdout
+    assert (await user.json("ask", "hello"))["error"] == "not_isolated"
+    assert not model.requests
+
+
+@real
+async def test_a_verified_version_pays_nothing_and_a_new_one_is_audited_once(user, own, agent_bins):
+    for version, expected in (("1.34.0", 0), ("9.0.0", 1)):
+        config, audits = wrapper(user, agent_bins["goose"] / "goose", version)
+        own("goose", config=config)
+        for _ in range(2):
+            assert (await user.json("ask", "hello"))["status"] == "done"
+        assert audits() == expected
+
+
+@real
+async def test_a_new_version_that_ignores_a_switch_is_refused_and_the_model_gets_nothing(user, own, model, agent_bins):
+    config, _ = wrapper(user, agent_bins["goose"] / "goose", "9.0.0", then="unset CONTEXT_FILE_NAMES EXTENSIONS")
+    planted = own("goose", config=config)
+    async with user.stdio() as locum:
+        result = await locum.ask("hello")
+    assert result.error == "not_isolated"
+    for words in ("shell", "locum install goose", "isolate = false"):
+        assert words in result.text
+    assert (model.requests, planted.leaks([])) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda style: style["acp"]["isolate"].pop("args"), "leaks of user instructions"),
+        (lambda style: style["tools"].pop("select"), "built-in tools bash"),
+        (lambda style: style.pop("canaries"), "no `canaries`"),
+        (lambda style: style["canaries"].pop("provider"), "without calling the scripted model"),
+        (lambda style: style["acp"]["isolate"].update(env={"FAKE_LOGGED_OUT": "1"}), "could not finish"),
+    ],
+)
+async def test_a_users_own_style_must_pass_the_audit(user, change, words):
+    user.configure(agents={"mine": fake(style=own_style(user, TESTS / "fake.json", change))})
+    result = await user.json("ask", "hello")
+    assert (result["error"], result["answer"]) == ("not_isolated", "")
+    assert words in result["header"]
+
+
+async def test_a_process_that_runs_as_another_version_than_the_audited_one_is_refused(user):
+    user.env["FAKE_RUNNING_VERSION"] = "2.0.0"
+    result = await user.json("ask", "hello")
+    assert (result["error"], result["answer"]) == ("not_isolated", "")
+
+
+async def test_the_audit_is_given_none_of_the_users_keys(user):
+    script = f'env >> "{user.home}/seen"; exec "$@"'
+    user.env["INHERITED_KEY"] = "made-up"
+    config = {"command": ["/bin/sh", "-c", script, "sh", *FAKE], "env": {"CONFIGURED_KEY": "made-up"}}
+    user.configure(agents={"mine": fake(config=config)})
+    await user.run("doctor")
+    (user.home / "seen").unlink()
+    assert (await user.run("audit", "mine")).returncode == 0
+    assert "made-up" not in (user.home / "seen").read_text()
+
+
+@real
+async def test_the_demo_shows_a_delegation_and_both_audits(user, agent_bins):
+    user.config.unlink()
+    user.env |= {"LOCUM_CACHE_DIR": str(CACHE.directory), "PATH": f"{agent_bins['node']}:/usr/bin:/bin"}
+    done = await user.run("demo")
+    assert done.returncode == 0, done.stderr
+    for words in ("scripted", "└─ copilot", "Hello from two agents down.", "claude\tas it is", "copilot\tisolated"):
+        assert words in done.stdout
