@@ -170,14 +170,17 @@ class Seats:
         try:
             with seat.resting:
                 await self._open(seat, Progress())
-                await anyio.sleep(self._settings.idle_timeout)
-                self._close(seat)
+                await self._expire(seat, seat.resting)
         except (Failure, OSError):  # The next ask will meet the same failure, and report it.
             self._close(seat)
 
     async def _retire(self, seat: Seat, resting: anyio.CancelScope) -> None:
         with resting:
-            await anyio.sleep(self._settings.idle_timeout)
+            await self._expire(seat, resting)
+
+    async def _expire(self, seat: Seat, resting: anyio.CancelScope) -> None:
+        await anyio.sleep(self._settings.idle_timeout)
+        if not resting.cancel_called:  # A turn can take the seat between the timer and this line.
             self._close(seat)
 
     def _close(self, seat: Seat) -> None:

@@ -83,7 +83,7 @@ class Settings(BaseSettings):
     idle_timeout: Seconds = 300
     start_timeout: Seconds = 60
     """Seconds for each phase of an agent's start."""
-    page_bytes: int = Field(default=18_000, ge=4)
+    page_bytes: int = Field(default=18_000, ge=4, le=10**9)
     """The most answer text in one result."""
     max_depth: int = Field(default=2, ge=1)
     """Levels of sub-agents."""

@@ -27,13 +27,19 @@ CREATE TABLE conversations (
 );
 CREATE TABLE turns (
     id INTEGER PRIMARY KEY AUTOINCREMENT, conversation TEXT NOT NULL REFERENCES conversations ON DELETE CASCADE,
-    outcome TEXT NOT NULL, prompt TEXT NOT NULL, answer BLOB NOT NULL
+    outcome TEXT NOT NULL, prompt TEXT NOT NULL
+);
+CREATE TABLE answers (
+    turn INTEGER NOT NULL REFERENCES turns ON DELETE CASCADE, start INTEGER NOT NULL, piece BLOB NOT NULL,
+    PRIMARY KEY (turn, start)
 );
 CREATE INDEX turns_by_conversation ON turns (conversation, id);
 CREATE INDEX conversations_by_parent ON conversations (parent, created);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+# An answer is kept in pieces, so that reading a page costs the same wherever it lies.
+PIECE_BYTES = 2**16
 COLUMNS = [column.name for column in fields(Conversation)]
 # A path need not be valid UTF-8, so it is kept as bytes.
 PATHS = ("folder", "session_cwd")
@@ -91,7 +97,7 @@ class Store:
             self._require_idle(db, conversation.id)
             row = [_to_column(name, value) for name, value in zip(COLUMNS, astuple(conversation), strict=True)]
             db.execute(f"INSERT OR IGNORE INTO conversations VALUES ({', '.join('?' * len(row))})", row)
-            query = "INSERT INTO turns (conversation, outcome, prompt, answer) VALUES (?, ?, ?, x'')"
+            query = "INSERT INTO turns (conversation, outcome, prompt) VALUES (?, ?, ?)"
             number = db.execute(query, [conversation.id, json.dumps(vars(outcome)), prompt]).lastrowid or 0
             fcntl.lockf(self._locks, fcntl.LOCK_EX, 1, number)
         self._mine.add(number)
@@ -100,8 +106,9 @@ class Store:
     def finish(self, number: int, outcome: Outcome, answer: bytes) -> None:
         try:
             with self._using() as db:
-                query = "UPDATE turns SET outcome = ?, answer = ? WHERE id = ?"
-                db.execute(query, [json.dumps(vars(outcome)), answer, number])
+                db.execute("UPDATE turns SET outcome = ? WHERE id = ?", [json.dumps(vars(outcome)), number])
+                pieces = ((number, at, answer[at : at + PIECE_BYTES]) for at in range(0, len(answer), PIECE_BYTES))
+                db.executemany("INSERT INTO answers VALUES (?, ?, ?)", pieces)
         finally:
             self._mine.discard(number)
             fcntl.lockf(self._locks, fcntl.LOCK_UN, 1, number)
@@ -116,14 +123,18 @@ class Store:
     def exchange(self, number: int) -> tuple[str, str]:
         """A turn's prompt and its answer."""
         with self._using() as db:
-            prompt, answer = db.execute("SELECT prompt, answer FROM turns WHERE id = ?", [number]).fetchone()
-        return prompt, answer.decode()
+            [prompt] = db.execute("SELECT prompt FROM turns WHERE id = ?", [number]).fetchone()
+        return prompt, self.answer(number, 0, 2**40)[0].decode()
 
     def answer(self, number: int, offset: int, most: int) -> tuple[bytes, int]:
         """Part of an answer, and the length of the whole."""
-        with self._using() as db, db.blobopen("turns", "answer", number, readonly=True) as blob:
-            blob.seek(min(offset, len(blob)))
-            return blob.read(min(most, len(blob))), len(blob)
+        skip = offset % PIECE_BYTES
+        with self._using() as db:
+            query = "SELECT piece FROM answers WHERE turn = ? AND start >= ? AND start < ? ORDER BY start"
+            pieces = b"".join(piece for [piece] in db.execute(query, [number, offset - skip, offset + most]))
+            query = "SELECT start + length(piece) FROM answers WHERE turn = ? ORDER BY start DESC LIMIT 1"
+            [total] = db.execute(query, [number]).fetchone() or [0]
+        return pieces[skip : skip + most], total
 
     def forget(self, conversation_id: str) -> list[str]:
         """Delete a conversation and all beneath it, and give their ids."""
