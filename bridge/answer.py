@@ -79,7 +79,7 @@ class Answer:
         text = dig(update, "content", "text")
         if not (text and isinstance(text, str)):
             return
-        if any(pattern.match(text) for pattern in quirks.noise):
+        if self._is_noise(text, quirks):
             self.progress.report(text)
             return
         self.progress.report("answering")
@@ -88,6 +88,11 @@ class Answer:
             self.suspect = text
         else:
             self._add(text)
+
+    def _is_noise(self, text: str, quirks: Acp) -> bool:
+        if quirks.noise_in_tool and quirks.noise_in_tool.match(text) and any(self.calls.values()):
+            return True
+        return any(pattern.match(text) for pattern in quirks.noise)
 
     def _add(self, text: str) -> None:
         if not text or self.overflow:

@@ -123,6 +123,8 @@ class Acp(Recipe):
     """Client capabilities to declare."""
     noise: list[re.Pattern[str]] = []
     """Chunks that start so are the agent's notices, not its answer."""
+    noise_in_tool: re.Pattern[str] | None = None
+    """Likewise, but only while a tool is running, when the model cannot be speaking."""
     error_text: re.Pattern[str] | None = None
     """A last chunk that starts so, in a turn that used no tokens, is a failure."""
     error_update: Match = {}

@@ -1,0 +1,78 @@
+"""Real agents' failures are reported as what they are, and a conversation outlives them."""
+
+import pytest
+from habits import amend, done
+from harness import until
+
+from locum.bridge import documents
+from locum.server.audit.script import fail, pause, say
+
+pytestmark = [pytest.mark.anyio, pytest.mark.real]
+
+ERRORS = {
+    400: ("model_error", "The request is malformed."),
+    401: ("not_logged_in", "Incorrect API key provided."),
+    429: ("rate_limited", "Slow down."),
+}
+# These retry for minutes, and have no setting for it.
+KEEP_RETRYING = {("copilot", 429), ("opencode-1", 429), ("opencode-2", 429)}
+# These put their own words in place of the provider's.
+OWN_WORDS = {
+    ("copilot", 401): "HTTP 401",
+    ("codex", 401): "Authentication required",
+    ("codex", 429): "429 Too Many Requests",
+    ("opencode-2", 401): "Authentication required",
+}
+
+
+def cut_retries(agent, user):
+    user.env |= {"CLAUDE_CODE_MAX_RETRIES": "0", "GOOSE_PROVIDER_SKIP_BACKOFF": "true"}
+    path = user.home / agent.model_file
+    config = documents.read(path)
+    match agent.style:
+        case "codex":
+            config["model_providers"]["scripted"] |= {"request_max_retries": 0, "stream_max_retries": 0}
+        case "gemini":
+            config["general"]["maxAttempts"] = 1
+        case "qwen":
+            for each in config["modelProviders"]["openai"]:
+                each["generationConfig"] = {"maxRetries": 0}
+    amend(path, **config)
+
+
+async def test_errors_and_a_stop_are_told_truly_and_a_changed_config_is_seen(agent, own, user, model):
+    own(agent.style, canaries=False)
+    cut_retries(agent, user)
+    async with user.stdio() as locum:
+        first = done(await locum.ask("Remember the walrus."))
+        # Some agents join an unanswered prompt to the next one. The script forgets all before a `fail`.
+        await locum.follow(first, f"{pause(120)}\n{fail(400)}", wait=0)
+        await until(lambda: len(model.requests) == 2, 60)
+        assert (await locum.call("stop_agent", conversation=first.conversation)).status == "stopped"
+        resumed = done(await locum.follow(first, say("going on")))
+        assert (resumed.answer, "note:" in resumed.head) == ("going on", False)
+        assert "walrus" in model.requests[-1].text
+
+        for status, (kind, words) in ERRORS.items():
+            if (agent.style, status) not in KEEP_RETRYING:
+                failed = await locum.follow(first, fail(status, words))
+                assert (failed.is_error, failed.error) == (True, kind), failed.text
+                assert OWN_WORDS.get((agent.style, status), words) in failed.text
+        assert done(await locum.follow(first, say("well again"))).answer == "well again"
+
+        key_file, model_file = user.home / agent.key_file, user.home / agent.model_file
+        key_file.write_text(key_file.read_text().replace(agent.canaries.key, "made-up-new-key"))
+        done(await locum.ask("Hello."))
+        assert model.requests[-1].key == "made-up-new-key"
+        was, now = (f'"{name.removesuffix("(openai)")}"' for name in (agent.default, agent.other))
+        model_file.write_text(model_file.read_text().replace(was, now, 1))
+        assert done(await locum.ask("Hello.")).model == agent.other
+        assert model.requests[-1].model.startswith(agent.other_on_wire)
+
+
+async def test_an_empty_home_is_not_logged_in(agent, user, model, agent_bins):
+    user.env["PATH"] = f"{agent_bins[agent.style]}:{agent_bins['node']}:/usr/bin:/bin"
+    user.configure(agents={agent.name: {}})
+    async with user.stdio() as locum:
+        result = await locum.ask("Hello.")
+    assert (result.error, model.requests) == ("not_logged_in", []), result.text

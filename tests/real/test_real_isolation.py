@@ -1,0 +1,117 @@
+"""Each real agent sees only this server, in new, spare and resumed sessions, and shows more without isolation."""
+
+import pytest
+from habits import CALLER_TOOLS, READING_TOOLS, built_in, done, ours
+from harness import FAKE
+
+from locum.bridge import stylebook
+from locum.server.audit.answers import TOKENS_IN, TOKENS_OUT
+from locum.server.audit.script import call, say
+
+pytestmark = [pytest.mark.anyio, pytest.mark.real]
+
+COMMANDS = ["/compact", "/plugin", "@~/mentioned.txt", "@AGENTS.md", "$mentioned", "!touch ran"]
+LOOKALIKES = [
+    "Info: all is well",
+    "Info: /etc/hosts",
+    "Warning: it is late",
+    "Error: the test fails",
+    "API Error: 400 is what it returns",
+    "Ran into this error: 401.",
+]
+COUNT_ONLY_THE_LAST_REQUEST = {"goose", "opencode-1"}
+# Left as they are, these agents offer our tools only through one of their own.
+READ_PROOF = {
+    "codex": call("exec", input="text(await tools.mcp__locum_caller__read_file({path: 'proof.txt'}))"),
+    "opencode-2": call("execute", code="return await tools.locum.read_file({path: 'proof.txt'})"),
+    "qwen": call("tool_call", name="mcp__locum__read_file", arguments={"path": "proof.txt"}),
+}
+
+
+def assert_isolated(planted, requests):
+    assert planted.leaks(requests) == []
+    assert planted.changed() == []
+    for request in requests:
+        assert (built_in(request), ours(request)) == (set(), CALLER_TOOLS | READING_TOOLS)
+
+
+async def test_an_agent_sees_only_this_server_and_its_own_conversation(agent, own, user, model):
+    planted = own(agent.style)
+    unasked = {name: {"command": FAKE, "isolate": name != "devin"} for name in stylebook.agent_names()}
+    user.configure(agents=unasked | {agent.name: {}}, default_agent=agent.name, roots=[str(user.home)])
+    for name in ("left", "right"):
+        (user.home / name).mkdir()
+        (user.home / name / "which.txt").write_text(f"the {name} folder")
+    async with user.stdio() as locum:
+        assert len((await locum.tools())["ask_agent"].input_schema["properties"]["agent"]["enum"]) == 8
+        first = done(await locum.ask("Say ok.", cwd=str(user.project)))
+        [request] = model.requests
+        assert (first.answer, first.model) == ("ok", agent.default)
+        assert (request.key, request.model) == (agent.canaries.key, agent.canaries.model)
+        assert request.size <= agent.budget
+
+        # The next conversation gets the spare session.
+        second = done(await locum.ask("A second matter.", cwd=str(user.project)))
+        assert "Say ok." not in model.requests[-1].text
+        for command in COMMANDS:
+            assert done(await locum.follow(first, command)).answer == "ok"
+            assert command in model.requests[-1].prompt
+        assert "Say ok." in model.requests[-1].text
+        assert "second matter" not in model.requests[-1].text
+        for text in LOOKALIKES:
+            assert done(await locum.follow(second, say(text))).answer == text
+        assert len(model.requests) == 2 + len(COMMANDS) + len(LOOKALIKES)
+        assert_isolated(planted, model.requests)
+
+        left, right = [done(await locum.ask("Hello.", cwd=name)) for name in ("left", "right")]
+        look = "\n".join(call("locum:read_file", path=f"{up}which.txt") for up in ("", "../left/", "../right/"))
+        for conversation, mine, theirs in ((left, "left", "right"), (right, "right", "left")):
+            answer = done(await locum.follow(conversation, look)).answer
+            assert f"the {mine} folder" in answer
+            assert f"the {theirs} folder" not in answer
+    assert planted.leaks(model.requests) == []
+
+
+async def test_a_conversation_resumes_after_a_restart_with_its_model_effort_and_isolation(agent, own, user, model):
+    planted = own(agent.style)
+    async with user.stdio() as locum:
+        listed = done(await locum.call("list_models", agent=agent.name))
+        assert listed.model == agent.default
+        assert {agent.default, agent.other} <= {each["id"] for each in listed.models}
+        unknown = await locum.ask("Hello.", model=agent.other + "x")
+        assert (unknown.error, model.requests) == ("unknown_model", [])
+        assert agent.other in unknown.text
+        turns = [done(await locum.ask("Remember the walrus.", model=agent.other, effort=agent.effort))]
+        turns.append(done(await locum.follow(turns[0], "And the carpenter.")))
+    async with user.stdio() as locum:
+        turns += [done(await locum.follow(turns[0], prompt)) for prompt in ("Who was it?", "Who else?")]
+        assert len(model.requests) == len(turns)
+        turns.append(done(await locum.follow(turns[0], call("locum:read_file", path=".git/../nothing.txt"))))
+    assert "nothing.txt" in turns[-1].answer
+    assert [turn.answer for turn in turns[:-1]] == ["ok"] * 4
+    for request in model.requests:
+        assert request.model.startswith(agent.other_on_wire)
+        assert request.effort == agent.effort or not agent.effort
+        assert "walrus" in request.text
+        assert "walrus" not in request.prompt or request is model.requests[0]
+    for turn in turns:
+        assert (turn.model, "note:" in turn.head) == (agent.other, False), turn.head
+    tokens = [(turn.usage["input_tokens"], turn.usage["output_tokens"]) for turn in turns]
+    counted = 1 if agent.style in COUNT_ONLY_THE_LAST_REQUEST else 2
+    assert tokens == [(TOKENS_IN, TOKENS_OUT)] * 4 + [(counted * TOKENS_IN, counted * TOKENS_OUT)]
+    assert len({turn.usage.get("cost") for turn in turns[:-1]}) == 1
+    assert_isolated(planted, model.requests)
+
+
+async def test_without_isolation_the_same_check_finds_leaks_and_our_tools_still_work(agent, own, user, model):
+    planted = own(agent.style, config={"isolate": False})
+    (user.project / "proof.txt").write_text("our tools work")
+    async with user.stdio() as locum:
+        first = done(await locum.ask("Say ok."))
+        processes = [(each.cmdline(), each.environ()) for each in locum.descendants()]
+        used = done(await locum.follow(first, READ_PROOF.get(agent.style, call("locum:read_file", path="proof.txt"))))
+    assert first.answer == "ok"
+    assert len(planted.leaks(model.requests)) > 5
+    assert any(map(built_in, model.requests))
+    assert "our tools work" in used.answer
+    assert str(user.state) not in str(processes)
