@@ -20,7 +20,7 @@ from dataclasses import dataclass, field
 
 import anyio
 import psutil
-from common import Report, end, flags, harness, left_after, positive, processes_of, rss, scratch_user
+from common import Report, checked, end, flags, harness, left_after, positive, processes_of, rss, scratch_user
 
 STEADY, *MORTAL = AGENTS = ("steady", "red", "green", "blue")
 WEIGHTS = {"plain": 52, "nested": 28, "stopped": 7, "cancelled": 7, "killed": 2, "stalled": 2, "deaf": 2}
@@ -183,6 +183,8 @@ async def main(options):
         # With room for three levels beneath every caller, `limit` is never a right error.
         user.configure(agents=agents, max_turns=options.at_once * 3, **SETTINGS)
         async with user.stdio() as locum:
+            for agent in AGENTS:  # Each is audited at its first ask, which no kill should disturb.
+                checked(await locum.ask(harness.steps(["say", "ready"]), agent=agent), "ready")
             storm = Storm(locum, report, options)
             await storm.rage(min(WARM_UP_TURNS, options.turns))
             before = await at_rest(user, locum.process)
