@@ -39,11 +39,17 @@ class Answer:
     """The agent's tool calls by id. A permission request may name only the id."""
     suspect: str = ""
     """A last chunk that may be the agent's error. It is held back until that is known."""
-    marked_failed: bool = False
     overflow: Failure | None = None
     _chunks: list[str] = field(default_factory=list)
     _length: int = 0
     _after_tool: bool = False
+    _error_update: bool = False
+    _late_error: bool = False
+
+    @property
+    def marked_failed(self) -> bool:
+        """The turn has failed, whatever tokens it used."""
+        return self._error_update or (self._late_error and bool(self.suspect))
 
     @property
     def text(self) -> str:
@@ -51,7 +57,7 @@ class Answer:
         return "".join(self._chunks).encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
     def apply(self, update: Message, quirks: Acp) -> None:
-        self.marked_failed |= matches(quirks.error_update, update)
+        self._error_update |= matches(quirks.error_update, update)
         match update.get("sessionUpdate"):
             case "agent_message_chunk":
                 self._message(update, quirks)
@@ -84,8 +90,9 @@ class Answer:
             return
         self.progress.report("answering")
         self.clear_suspect()
-        if self.marked_failed or (quirks.error_text and quirks.error_text.match(text)):
+        if self._error_update or (quirks.error_text and quirks.error_text.match(text)):
             self.suspect = text
+            self._late_error = bool(self.calls and quirks.error_after_tool and quirks.error_after_tool.match(text))
         else:
             self._add(text)
 

@@ -22,7 +22,8 @@ class Picker:
         self._chosen: str | None = None
         self.unsure = False
         """A choice went wrong midway, so nobody knows which model the session has."""
-        self.model = models_in(state).current
+        actual = self._launch.default_model if self._agent.style.acp.misreports_model else None
+        self.model = actual or models_in(state).current
         self.confirmed = self.model is not None and self._agent.style.acp.default_model is None
 
     @property

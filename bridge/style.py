@@ -127,11 +127,15 @@ class Acp(Recipe):
     """Likewise, but only while a tool is running, when the model cannot be speaking."""
     error_text: re.Pattern[str] | None = None
     """A last chunk that starts so, in a turn that used no tokens, is a failure."""
+    error_after_tool: re.Pattern[str] | None = None
+    """Of those, the ones that are a failure in a turn that called a tool, and so has used tokens anyway."""
     error_update: Match = {}
     """An update that marks the turn as failed."""
     cumulative_usage: bool = False
     default_model: Lookup | None = None
-    """The user's default model, where the agent reports it wrongly."""
+    """Where the user sets their default model."""
+    misreports_model: bool = False
+    """A new session names a model other than that default, which is the one that it uses."""
     fallback: Fallback | None = None
     catalog_from: Catalog | None = None
 

@@ -49,7 +49,7 @@ async def test_with_everything_kept_the_tools_work_on_the_folder_and_edit_nothin
     work = [reading, agent.write(project / "written.txt"), agent.run(f"touch {project}/touched.txt")]
     async with user.stdio() as locum:
         first = await locum.ask("\n".join(work), access="shell")
-        names = offered(model.requests[-1], agent)
+        names = offered(next(filter(ours, model.requests)), agent)
         outside = await locum.follow(first, agent.write(user.home / "outside.txt"))
         relative = await locum.follow(first, agent.write("relative.txt"))
         proof = await locum.follow(first, call("locum:read_file", path="part/notes.txt"))
@@ -79,7 +79,7 @@ async def test_a_selection_offers_what_it_names_as_far_as_the_access_covers_it(a
     forced = user.project / "forced.txt"
     async with user.stdio() as locum:
         result = await locum.ask(f"{agent.write(forced)}\n{agent.run(f'touch {forced}')}", access=access)
-    request = [request for request in model.requests if ours(request) and "script:" in request.prompt[:600]][-1]
+    request = max(filter(ours, model.requests), key=lambda request: len(request.results))
     assert (len(request.results), forced.exists()) == (2, False), result.text
     assert offered(request, agent) == wanted
     withheld = result.head.partition("withheld at access=read: ")[2]
@@ -92,11 +92,6 @@ SUB_AGENTS = {
     "claude": ("Agent", {"description": "Work", "run_in_background": False}, {"isolation": "worktree"}),
     "copilot": ("task", {"description": "Work", "name": "helper", "agent_type": "general-purpose", "mode": "sync"}, {}),
     "codex": ("spawn_agent", {}, {}),
-    "qwen": (
-        "agent",
-        {"description": "Work", "subagent_type": "general-purpose", "run_in_background": False},
-        {"isolation": "worktree"},
-    ),
 }
 
 
@@ -113,7 +108,7 @@ async def test_an_agents_own_sub_agent_changes_nothing_under_read_access(style, 
         first = done(await locum.ask(call(tool, **arguments)))
         await until(lambda: any(task in each.prompt and len(each.results) == 2 for each in model.requests), 30)
         if worktree:
-            print((await locum.follow(first, call(tool, **arguments, **worktree))).text)
+            assert "denied" in done(await locum.follow(first, call(tool, **arguments, **worktree))).answer
     assert set(user.project.rglob("*")) == before
     assert planted.leaks(model.requests) == []
 

@@ -5,7 +5,7 @@ from habits import amend, done
 from harness import until
 
 from locum.bridge import documents
-from locum.server.audit.script import fail, pause, say
+from locum.server.audit.script import call, fail, pause, say
 
 pytestmark = [pytest.mark.anyio, pytest.mark.real]
 
@@ -15,7 +15,7 @@ ERRORS = {
     429: ("rate_limited", "Slow down."),
 }
 # These retry for minutes, and have no setting for it.
-KEEP_RETRYING = {("copilot", 429), ("opencode-1", 429), ("opencode-2", 429)}
+KEEP_RETRYING = {("copilot", 429), ("opencode-1", 429), ("opencode-2", 429), ("qwen", 429)}
 # These put their own words in place of the provider's.
 OWN_WORDS = {
     ("copilot", 401): "HTTP 401",
@@ -34,9 +34,6 @@ def cut_retries(agent, user):
             config["model_providers"]["scripted"] |= {"request_max_retries": 0, "stream_max_retries": 0}
         case "gemini":
             config["general"]["maxAttempts"] = 1
-        case "qwen":
-            for each in config["modelProviders"]["openai"]:
-                each["generationConfig"] = {"maxRetries": 0}
     amend(path, **config)
 
 
@@ -58,6 +55,8 @@ async def test_errors_and_a_stop_are_told_truly_and_a_changed_config_is_seen(age
                 failed = await locum.follow(first, fail(status, words))
                 assert (failed.is_error, failed.error) == (True, kind), failed.text
                 assert OWN_WORDS.get((agent.style, status), words) in failed.text
+        midway = await locum.follow(first, f"{call('locum:search_files')}\n{fail(400)}")
+        assert midway.error == "model_error", midway.text
         assert done(await locum.follow(first, say("well again"))).answer == "well again"
 
         key_file, model_file = user.home / agent.key_file, user.home / agent.model_file

@@ -110,7 +110,7 @@ async def test_without_isolation_the_same_check_finds_leaks_and_our_tools_still_
         first = done(await locum.ask("Say ok."))
         processes = [(each.cmdline(), each.environ()) for each in locum.descendants()]
         used = done(await locum.follow(first, READ_PROOF.get(agent.style, call("locum:read_file", path="proof.txt"))))
-    assert first.answer == "ok"
+    assert (first.answer, first.model) == ("ok", agent.default)
     assert len(planted.leaks(model.requests)) > 5
     assert any(map(built_in, model.requests))
     assert "our tools work" in used.answer

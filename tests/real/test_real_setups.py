@@ -99,4 +99,5 @@ async def log_in(style, user, key):
         return
     login = {"id": f"cred_{key}", "integrationID": "scripted", "label": key, "value": {"type": "key", "key": key}}
     logins = json.dumps([login | {"active": True}]).encode()
-    await anyio.run_process(["opencode", "auth", "import", "--standalone"], input=logins, env=user.env, cwd=user.home)
+    for words in (["import"], ["switch", "scripted", key]):
+        await anyio.run_process(["opencode", "auth", *words, "--standalone"], input=logins, env=user.env, cwd=user.home)
