@@ -143,6 +143,7 @@ class Acpx(Driver):
     @asynccontextmanager
     async def started(self):
         self.move_provider_to_environment()
+        self.env["ACPX_GEMINI_ACP_STARTUP_TIMEOUT_MS"] = "120000"  # Several at once can pass its usual limit.
         acp = stylebook.built_in()[self.style].acp
         config = self.user.home / ".acpx/config.json"
         config.parent.mkdir(exist_ok=True)
