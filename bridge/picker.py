@@ -74,8 +74,12 @@ class Picker:
 
     async def _set(self, option: str, value: str, kind: Kind) -> bool:
         """Set a config option, and say whether the agent confirmed it."""
-        result = await self._request("session/set_config_option", {"configId": option, "value": value}, value, kind)
-        current = current_value(result, option)
+        params = {"configId": option, "value": value}
+        # The late echo of an earlier choice can overwrite the agent's report of this one, so it gets a second chance.
+        for _ in range(2):
+            result = await self._request("session/set_config_option", params, value, kind)
+            if (current := current_value(result, option)) in (None, value):
+                break
         if current is None:
             return False
         self.state["configOptions"] = result["configOptions"]

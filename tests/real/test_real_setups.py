@@ -101,3 +101,11 @@ async def log_in(style, user, key):
     logins = json.dumps([login | {"active": True}]).encode()
     for words in (["import"], ["switch", "scripted", key]):
         await anyio.run_process(["opencode", "auth", *words, "--standalone"], input=logins, env=user.env, cwd=user.home)
+
+
+async def test_opencode_takes_an_effort_that_closely_follows_the_choice_of_a_model(own, user, model):
+    own("opencode-2", canaries=False)
+    async with user.stdio() as locum:
+        for _ in range(15):  # About one in four reports is overwritten.
+            done(await locum.ask("Hello.", model="scripted/scripted-large", effort="high"))
+    assert {(request.model, request.effort) for request in model.requests} == {("scripted-large", "high")}
