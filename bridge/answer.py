@@ -8,8 +8,8 @@ from typing import Any
 from locum.bridge.errors import Failure
 from locum.bridge.progress import Progress
 from locum.bridge.rpc import Message
+from locum.bridge.shapes import dig, matches
 from locum.bridge.style import Acp
-from locum.bridge.template import dig, matches
 
 MAX_ANSWER_CHARACTERS = 50_000_000
 TOKEN_COUNTS = {
@@ -67,7 +67,9 @@ class Answer:
                 call = self.calls.setdefault(str(update.get("toolCallId")), {})
                 call |= {key: update[key] for key in CALL_FIELDS if update.get(key)}
                 self.progress.report(f"using {call.get('title', 'a tool')}")
-                self._after_tool |= kind == "tool_call"
+                if kind == "tool_call":
+                    self.clear_suspect()
+                    self._after_tool = True
                 if update.get("status") in ("completed", "failed"):
                     call.clear()
             case "notice":
@@ -80,7 +82,7 @@ class Answer:
 
     def _message(self, update: Message, quirks: Acp) -> None:
         self.tokens += token_counts(dig(update, "_meta", "usage"))
-        if dig(update, "_meta", "reset"):
+        if matches(quirks.reset_update, update):
             self._chunks, self._length, self.suspect = [], 0, ""
         text = dig(update, "content", "text")
         if not (text and isinstance(text, str)):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Protocol
 
 import anyio
-from anyio.abc import ByteReceiveStream, Process
+from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 
 from locum.bridge.cache import Cache
 from locum.bridge.catalog import write_catalog
@@ -36,6 +36,7 @@ class Connection:
         self.secrets = {value for name, value in launch.env.items() if SECRET_NAME.search(name) and len(value) > 7}
         self.opening = anyio.Lock()
         self.ended = False
+        self.stderr_bytes = 0
         self._name = launch.agent.name
         self._start_timeout = start_timeout
         self._settled = anyio.Event()
@@ -86,9 +87,11 @@ class Connection:
             text = text.replace(secret, "[secret]")
         return text
 
-    def stderr_tail(self) -> str:
+    def stderr_tail(self, since: int = 0) -> str:
+        """`since` leaves out what came before a turn, which in a shared process is about other conversations."""
+        fresh = self._stderr[max(len(self._stderr) - (self.stderr_bytes - since), 0) :]
         # Cut after scrubbing, so that no half of a secret remains.
-        return TERMINAL_CODES.sub("", self.scrub(self._stderr.decode(errors="replace"))).strip()[-STDERR_BYTES // 4 :]
+        return TERMINAL_CODES.sub("", self.scrub(fresh.decode(errors="replace"))).strip()[-STDERR_BYTES // 4 :]
 
     def _last_words(self) -> str:
         return f" Its standard error ends:\n{tail}" if (tail := self.stderr_tail()) else ""
@@ -98,12 +101,12 @@ class Connection:
         drained = anyio.Event()
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._drain, process.stderr, drained)
-            tasks.start_soon(self.rpc.write, process.stdin)
+            tasks.start_soon(self._write, process.stdin)
             tasks.start_soon(self._initialize)
             try:
                 await self.rpc.read(process.stdout)
             except anyio.DelimiterNotFound:
-                too_long = f"{self._name} sent a line of over {MAX_LINE_BYTES >> 20} MiB. Ask for a shorter answer."
+                too_long = f"{self._name} sent a line of over {MAX_LINE_BYTES >> 20} MiB. Ask again, for less."
                 self.end(Failure("limit", too_long))
             self.ended = True
             with anyio.move_on_after(0.5):
@@ -113,9 +116,15 @@ class Connection:
             advice = "Ask again: the conversation will resume. If it recurs, run `locum doctor`."
             self.end(Failure("agent_crashed", f"{self._name} {how}.{self._last_words()}\n{advice}"))
 
+    async def _write(self, stream: ByteSendStream) -> None:
+        await self.rpc.write(stream)
+        await anyio.sleep(1)  # If the process has died, its exit status tells more.
+        self.end(Failure("agent_crashed", f"{self._name} closed its input.{self._last_words()}\nAsk again."))
+
     async def _drain(self, stream: ByteReceiveStream, drained: anyio.Event) -> None:
         async for chunk in stream:
             self._stderr = (self._stderr + chunk)[-STDERR_BYTES:]
+            self.stderr_bytes += len(chunk)
         drained.set()
 
     async def _initialize(self) -> None:

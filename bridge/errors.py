@@ -1,5 +1,7 @@
 """The failures that a caller can act on."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
@@ -29,6 +31,18 @@ class Failure(Exception):
     def __init__(self, kind: Kind, text: str) -> None:
         super().__init__(text)
         self.kind: Kind = kind
+
+
+@contextmanager
+def ungrouped() -> Iterator[None]:
+    """Task groups wrap what passes through them. A lone exception comes out of this block as itself."""
+    try:
+        yield
+    except ExceptionGroup as group:
+        error: Exception = group
+        while isinstance(error, ExceptionGroup) and len(error.exceptions) == 1:
+            error = error.exceptions[0]
+        raise error from None
 
 
 def of_disk(error: OSError) -> Failure:

@@ -15,8 +15,9 @@ from locum.bridge import documents
 from locum.bridge.access import Access
 from locum.bridge.cache import digest, stamp
 from locum.bridge.selection import within
+from locum.bridge.shapes import merge
 from locum.bridge.style import Recipe, Style, ToolGroup
-from locum.bridge.template import Expander, merge
+from locum.bridge.template import Expander
 
 SUB_AGENT_VARIABLE = "LOCUM_SUB_AGENT"
 # For an agent that listens on a port of its own, and needs a password there.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from locum.bridge.rpc import Message
-from locum.bridge.template import dig, objects
+from locum.bridge.shapes import dig, objects
 
 
 @dataclass

@@ -9,8 +9,8 @@ from locum.bridge.access import Access, covers
 from locum.bridge.launch import Launch
 from locum.bridge.rpc import Message
 from locum.bridge.selection import NEEDS
+from locum.bridge.shapes import dig, matches, objects
 from locum.bridge.style import ToolKind
-from locum.bridge.template import dig, matches, objects
 
 KINDS: dict[str, ToolKind] = {
     "read": "read",
@@ -33,11 +33,11 @@ class Policy:
 
     def objection(self, call: Message) -> str | None:
         """Why a tool call may not go ahead, if it may not."""
-        if self._is_ours(call):
-            return None
         tools, kept = self.launch.agent.style.tools, self.launch.kept
         name = dig(call, *tools.name_at.split("."))
         group = next((group for group in tools.groups if name in (*group.names, *group.aliases)), None)
+        if not group and self._is_ours(call):
+            return None
         kind = group.kind if group else KINDS.get(str(call.get("kind")), "other")
         if kept is None:
             # Nobody has vouched for this tool, and one of no known kind could do anything.

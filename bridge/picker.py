@@ -34,6 +34,14 @@ class Picker:
     def efforts(self) -> Choice:
         return efforts_in(self.state)
 
+    def notice_switch(self) -> str | None:
+        """The model that the agent has gone over to by itself, if it has. The next turn chooses afresh."""
+        current = self.models.current
+        if not (self.confirmed and current) or current == self.model:
+            return None
+        self._chosen, self.model = None, current
+        return current
+
     def default_model(self) -> str | None:
         """The model that a prompt would get if nobody named one."""
         fallback, agent = self._agent.style.acp.fallback, self._agent

@@ -4,7 +4,7 @@ import os
 import secrets
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,9 @@ import anyio
 from anyio.abc import ByteReceiveStream, Process
 
 from locum.bridge import keeper
+
+MOST_COMPLAINT_BYTES = 1_000
+MOST_OUTPUT_BYTES = 64 * 2**20
 
 
 @asynccontextmanager
@@ -52,25 +55,53 @@ async def kept_process(
 
 
 @dataclass(frozen=True)
+class Ending:
+    status: int | None
+    """None if the reader had enough before the program ended."""
+    complaint: str
+
+
+async def stream(
+    argv: Sequence[str], env: Mapping[str, str], cwd: Path, take: Callable[[bytes], Awaitable[bool]]
+) -> Ending:
+    """Pass a program's output to `take` for as long as that asks for more."""
+    complaint = bytearray()
+
+    async def listen(stderr: ByteReceiveStream) -> None:
+        async for chunk in stderr:
+            complaint.extend(chunk[: MOST_COMPLAINT_BYTES - len(complaint)])
+
+    async with kept_process(argv, env=env, cwd=cwd, stdin=subprocess.DEVNULL) as process:
+        assert process.stdout and process.stderr
+        async with anyio.create_task_group() as listener:
+            listener.start_soon(listen, process.stderr)
+            async for chunk in process.stdout:
+                if not await take(chunk):
+                    listener.cancel_scope.cancel()
+                    return Ending(None, "")
+        return Ending(await process.wait(), complaint.decode(errors="replace").strip())
+
+
+async def collect(argv: Sequence[str], env: Mapping[str, str], cwd: Path, most_bytes: int) -> tuple[bytes, Ending]:
+    output = bytearray()
+
+    async def take(chunk: bytes) -> bool:
+        output.extend(chunk)
+        return len(output) <= most_bytes
+
+    ending = await stream(argv, env, cwd, take)
+    return bytes(output), ending
+
+
+@dataclass(frozen=True)
 class Output:
-    status: int
+    status: int | None
     stdout: str
     stderr: str
 
 
 async def run(argv: Sequence[str], *, env: Mapping[str, str], cwd: Path, seconds: float) -> Output:
     """Run a command to its end. Raises TimeoutError after `seconds`."""
-    out, err = bytearray(), bytearray()
-
-    async def collect(stream: ByteReceiveStream | None, into: bytearray) -> None:
-        assert stream
-        async for chunk in stream:
-            into += chunk
-
     with anyio.fail_after(seconds):
-        async with kept_process(argv, env=env, cwd=cwd, stdin=subprocess.DEVNULL) as process:
-            async with anyio.create_task_group() as readers:
-                readers.start_soon(collect, process.stdout, out)
-                readers.start_soon(collect, process.stderr, err)
-            status = await process.wait()
-    return Output(status, out.decode(errors="replace"), err.decode(errors="replace"))
+        output, ending = await collect(argv, env, cwd, MOST_OUTPUT_BYTES)
+    return Output(ending.status, output.decode(errors="replace"), ending.complaint)

@@ -11,9 +11,11 @@ class Progress:
     heard: float = field(default_factory=time.monotonic)
     stderr: Callable[[], str] = str
     """Gives the end of what the agent's process has written to standard error."""
+    scrub: Callable[[str], str] = str
+    """Takes secrets out of the agent's words."""
 
     def report(self, doing: str) -> None:
-        self.doing = " ".join(doing[:200].split())
+        self.doing = " ".join(self.scrub(doing[:1000])[:200].split())
         self.heard = time.monotonic()
 
     @property
@@ -21,5 +23,5 @@ class Progress:
         return time.monotonic() - self.heard
 
     def last_words(self) -> str:
-        tail = self.stderr()
+        tail = self.stderr()[-600:]
         return f" Its standard error ends: {tail}" if tail else ""

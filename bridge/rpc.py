@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,6 +15,8 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from locum.bridge.errors import Failure
 
 MAX_LINE_BYTES = 64 * 2**20
+# A stray print with no newline puts its text before the next message.
+OBJECT_START = re.compile(rb'\{\s*"')
 METHOD_NOT_FOUND = -32601
 
 Message = dict[str, Any]
@@ -25,7 +28,6 @@ class RpcError(Exception):
     def __init__(self, error: Any) -> None:
         super().__init__(error)
         self.error = error
-        self.code = error.get("code") if isinstance(error, dict) else None
 
 
 @dataclass
@@ -51,8 +53,9 @@ async def messages(stream: ByteReceiveStream, max_bytes: int = MAX_LINE_BYTES) -
             line = await buffered.receive_until(b"\n", max_bytes)
         except anyio.IncompleteRead:
             line, more = buffered.buffer, False
+        start = OBJECT_START.search(line)
         try:
-            message = json.loads(line[max(line.find(b'{"'), 0) :].decode(errors="replace"), strict=False)
+            message = json.loads(line[start.start() if start else 0 :].decode(errors="replace"), strict=False)
         except (ValueError, RecursionError):
             continue
         if isinstance(message, dict):

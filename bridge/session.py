@@ -1,26 +1,26 @@
 """One ACP session: open or resume it, prompt it, cancel, and close."""
 
-import secrets
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import anyio
 
-from locum.bridge import documents
 from locum.bridge.access import Access
 from locum.bridge.answer import Answer, token_counts
 from locum.bridge.causes import explain
 from locum.bridge.errors import Failure
-from locum.bridge.launch import EMPTY_REPOSITORY, Launch, write_all
+from locum.bridge.launch import Launch
 from locum.bridge.permissions import Policy, outcome
 from locum.bridge.picker import Picker
 from locum.bridge.pool import Pool
 from locum.bridge.progress import Progress
 from locum.bridge.rpc import Message, Pending, RpcError
-from locum.bridge.template import Expander, dig, merge, objects
+from locum.bridge.shapes import dig, merge, objects
+from locum.bridge.workplace import Workplace
 
 CANCEL_GRACE_SECONDS = 1.5
 CONNECT_SECONDS = 10
@@ -56,15 +56,15 @@ class Session:
         self.resumed = False
         self.prompted = False
         self._acp = launch.agent.style.acp
-        self._own_directory = not launch.in_folder and (self._acp.dir_per_session or bool(self._acp.session_files))
-        self.cwd = self._choose_cwd(bookmark)
+        self.workplace = Workplace(launch, bookmark.cwd if bookmark else None)
+        self.cwd = self.workplace.path
         self._bookmark = bookmark if bookmark and bookmark.cwd == self.cwd else None
         self._policy = Policy(launch, access, self.cwd, link.tools)
         self._answer: Answer | None = None
         self._tokens_so_far: Counter[str] = Counter()
         self.cost = 0.0
         """As a running total, which is how agents report it."""
-        self._write_own_directory()
+        self.workplace.set_up(link.url, link.token)
         process_cwd = launch.private_cwd if launch.agent.isolated else self.cwd
         self._tenancy = pool.hold(launch, process_cwd, self._bookmark.session_id if self._bookmark else None)
         self._connection = self._tenancy.connection
@@ -81,7 +81,8 @@ class Session:
     @contextmanager
     def in_use(self, progress: Progress) -> Iterator[None]:
         """While in use, the session keeps its process alive even if a neighbour is stuck."""
-        progress.stderr = self._connection.stderr_tail
+        progress.stderr = partial(self._connection.stderr_tail, since=self._connection.stderr_bytes)
+        progress.scrub = self._connection.scrub
         self._tenancy.turns += 1
         try:
             yield
@@ -120,31 +121,17 @@ class Session:
         answer.progress.report("waiting for its model")
         try:
             result = await pending.result()
-            while self._acp.quiet:
-                await anyio.sleep(self._acp.quiet)
-                if answer.progress.silence >= self._acp.quiet:
-                    break
         except RpcError as error:
             raise explain(self.launch.agent, error.error, "model_error", self._connection.scrub) from error
-        except anyio.get_cancelled_exc_class():
+        except BaseException:
             await self._cancel(pending)
             answer.clear_suspect()
             raise
         finally:
+            await self._hear_out(answer)
             self._answer = None
             self._count_tokens(pending, answer)
         return self._conclude(result, answer)
-
-    def strays(self) -> list[Path]:
-        """What the agent's own tools have left in its private directory, mistaking it for the folder."""
-        if self.launch.in_folder or not self.launch.folder:
-            return []
-        ours = [
-            *EMPTY_REPOSITORY,
-            *self._acp.session_files,
-            *(name.removeprefix("cwd/") for name in self.launch.recipe.files),
-        ]
-        return sorted(set(self.cwd.iterdir()) - {self.cwd / Path(name).parts[0] for name in ours})
 
     def close(self) -> None:
         connection = self._connection
@@ -153,16 +140,12 @@ class Session:
             if self._capability("sessionCapabilities", "close") is not None and not connection.ended:
                 self._tenancy.loaded[self.id] = connection.rpc.request("session/close", {"sessionId": self.id})
         self._tenancy.release()
-        with suppress(OSError):
-            for name in self._acp.session_files:
-                documents.remove(self.cwd / name)
-            if self._own_directory and not (self.prompted or self._bookmark):
-                documents.remove(self.cwd)
+        self.workplace.clear(used=self.prompted or bool(self._bookmark))
 
     def on_update(self, update: Message) -> None:
         if update.get("sessionUpdate") == "config_option_update" and hasattr(self, "picker"):
             self.picker.state["configOptions"] = update.get("configOptions")
-        if type(total := dig(update, "cost", "amount")) in (int, float):
+        if type(total := dig(update, "cost", "amount")) in (int, float) and 0 <= total < 1e12:
             spent = total - self.cost if total >= self.cost else total
             self.cost = total
             if self._answer and spent > 0:
@@ -189,18 +172,6 @@ class Session:
 
     def _capability(self, *path: str) -> object:
         return dig(self._connection.hello, "agentCapabilities", *path)
-
-    def _choose_cwd(self, bookmark: Bookmark | None) -> Path:
-        if self.launch.in_folder and self.launch.folder:
-            return self.launch.folder
-        if not self._own_directory:
-            return self.launch.private_cwd
-        return self.launch.directory / "sessions" / (bookmark.cwd.name if bookmark else secrets.token_hex(6))
-
-    def _write_own_directory(self) -> None:
-        if self._own_directory:
-            values = {"url": self.link.url, "token": self.link.token, "server": self.launch.server_name}
-            write_all(self.cwd, EMPTY_REPOSITORY | Expander({}, values).expand(self._acp.session_files))
 
     def _parameters(self) -> Message:
         header = {"name": "Authorization", "value": f"Bearer {self.link.token}"}
@@ -249,6 +220,14 @@ class Session:
             await pending.answered.wait()
         self._tenancy.stuck |= not pending.answered.is_set()
 
+    async def _hear_out(self, answer: Answer) -> None:
+        """Text that comes after the end of a turn belongs to it, however it ended, and never to the next."""
+        with anyio.move_on_after(20 * self._acp.quiet, shield=True):
+            while self._acp.quiet:
+                await anyio.sleep(self._acp.quiet)
+                if answer.progress.silence >= self._acp.quiet:
+                    return
+
     def _count_tokens(self, pending: Pending, answer: Answer) -> None:
         if reported := token_counts(dig(pending.outcome, "usage")):
             answer.tokens = reported - self._tokens_so_far
@@ -263,7 +242,8 @@ class Session:
             raise explain(agent, answer.suspect or answer.text, "model_error", self._connection.scrub)
         answer.clear_suspect()
         reason = str(result.get("stopReason") or "end_turn")[:80]
-        if reason == "end_turn" and not (answer.calls or answer.text.strip()):
-            silent = f"{agent.name} ended its turn with no answer.{answer.progress.last_words()}"
+        if reason == "end_turn" and not (answer.text.strip() or (answer.calls and not answer.refusals)):
+            when = " after a refusal" if answer.refusals else ""
+            silent = f"{agent.name} ended its turn{when} with no answer.{answer.progress.last_words()}"
             raise Failure("empty_answer", f"{silent}\nAsk again, or choose another model.")
         return reason

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from locum.bridge import cache
 
 # Dotted paths into a message, each with a regular expression that its value must match in full.
+# A value that is absent counts as empty.
 Match = dict[str, str]
 ToolKind = Literal["read", "edit", "shell", "web", "other"]
 
@@ -81,7 +82,7 @@ class Tools(Strict):
     groups: list[ToolGroup] = []
     name_at: str = "name"
     """Where a tool call has its tool's name."""
-    ours: list[Match] = [{"name": _USUAL_NAME}, {"title": _USUAL_NAME}]
+    ours: list[Match] = [{"name": _USUAL_NAME}, {"title": _USUAL_NAME, "kind": "(?!execute).*"}]
     """How to know a call to one of Locum's tools."""
 
 
@@ -131,6 +132,8 @@ class Acp(Recipe):
     """Of those, the ones that are a failure in a turn that called a tool, and so has used tokens anyway."""
     error_update: Match = {}
     """An update that marks the turn as failed."""
+    reset_update: Match = {}
+    """A chunk that starts the answer again."""
     cumulative_usage: bool = False
     default_model: Lookup | None = None
     """Where the user sets their default model."""

@@ -13,36 +13,12 @@ from typing import Any
 from locum.bridge import documents
 from locum.bridge.cache import stamp
 from locum.bridge.errors import Failure
-from locum.bridge.style import Lookup, Match
+from locum.bridge.shapes import dig, merge
+from locum.bridge.style import Lookup
 
 # One pass, so that a value put in is never expanded in its turn.
 PLACEHOLDER = re.compile(r"^~(?=/|$)|\$\{(?P<variable>\w+)(?::-(?P<default>[^}]*))?\}|(?P<comma>,?)\{(?P<name>\w+)\}")
 DIRECTIVES = {"$from", "$keys", "$paths"}
-
-
-def merge(under: Any, over: Any, *, join_lists: bool = False) -> Any:
-    if isinstance(under, dict) and isinstance(over, dict):
-        return under | {key: merge(under.get(key), value, join_lists=join_lists) for key, value in over.items()}
-    if join_lists and isinstance(under, list) and isinstance(over, list):
-        return under + over
-    return over
-
-
-def dig(value: Any, *keys: str) -> Any:
-    """The value beneath `keys`, or None where the way ends early. Agents' messages can have any shape."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def objects(value: Any) -> list[dict[str, Any]]:
-    """The objects in what should be a list of them."""
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
-
-
-def matches(match: Match, message: Any) -> bool:
-    found = ((pattern, dig(message, *path.split("."))) for path, pattern in match.items())
-    return bool(match) and all(value is not None and re.fullmatch(pattern, str(value)) for pattern, value in found)
 
 
 def pick(document: Any, patterns: list[list[str]]) -> Any:

@@ -3,6 +3,7 @@
 import importlib
 import os
 import secrets
+import signal
 import socket
 import sys
 from collections.abc import AsyncIterator
@@ -13,7 +14,7 @@ from anyio import to_thread
 
 from locum.bridge import documents
 from locum.bridge.cache import Cache
-from locum.bridge.errors import Failure
+from locum.bridge.errors import Failure, ungrouped
 from locum.bridge.launch import SUB_AGENT_VARIABLE, Agent
 from locum.bridge.progress import Progress
 from locum.server.callers import Caller, owner
@@ -43,7 +44,7 @@ async def serve_stdio(settings: Settings) -> None:
     # A sub-agent that is not isolated may start the user's own Locum, and so begin again at depth 0.
     caller = Caller([], "none", settings.max_depth) if os.environ.get(SUB_AGENT_VARIABLE) else owner(settings)
     loopback = listen()
-    async with open_conversations(settings, users_roster(settings), loopback, keep_spares=True) as live:
+    async with _serving_clients(settings, users_roster(settings), loopback) as live:
         server = mcp_server(live, caller)
         async with (
             open_endpoint(live, server, {}) as endpoint,
@@ -63,7 +64,7 @@ async def serve_http(settings: Settings, host: str, port: int) -> None:
     name = f"[{host}]" if ":" in host else host
     hosts = [name, *settings.hosts, *([socket.gethostname()] if host in ("0.0.0.0", "::") else [])]
     async with (
-        open_conversations(settings, roster, loopback, keep_spares=True) as live,
+        _serving_clients(settings, roster, loopback) as live,
         open_endpoint(live, mcp_server(live, caller), {token: caller}, hosts) as endpoint,
         serving(endpoint, [loopback, public]),
     ):
@@ -87,24 +88,25 @@ async def for_command(settings: Settings, roster: Roster) -> AsyncIterator[Conve
         async with open_endpoint(live, server, {}) as endpoint, serving(endpoint, [loopback]):
             await anyio.sleep_forever()
 
-    try:
-        with loopback:
-            async with (
-                open_conversations(settings, roster, loopback, keep_spares=False) as live,
-                anyio.create_task_group() as tasks,
-            ):
-                tasks.start_soon(serve_sub_agents, live)
-                yield live
-                tasks.cancel_scope.cancel()
-    except ExceptionGroup as group:
-        raise sole(group) from None
+    with loopback, ungrouped():
+        async with open_conversations(settings, roster, loopback, keep_spares=False) as live:
+            live.tasks.start_soon(serve_sub_agents, live)
+            yield live
 
 
-def sole(error: BaseException) -> BaseException:
-    """The one exception that task groups have wrapped, if there is just one."""
-    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
-        error = error.exceptions[0]
-    return error
+@asynccontextmanager
+async def _serving_clients(settings: Settings, roster: Roster, loopback: socket.socket) -> AsyncIterator[Conversations]:
+    async def die_on_signal(live: Conversations) -> None:
+        """Unwinding could hang on a read of standard input, and the keepers end the agents anyway."""
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+            number = await anext(signals)
+        live.abandon_all()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    async with open_conversations(settings, roster, loopback, keep_spares=True) as live:
+        live.tasks.start_soon(die_on_signal, live)
+        yield live
 
 
 def bearer_token(settings: Settings) -> str:

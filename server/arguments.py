@@ -21,11 +21,15 @@ def _as_list(value: Any) -> Any:
         return value
     try:
         return json.loads(value) if value.lstrip().startswith("[") else [value]
-    except ValueError:
+    except (ValueError, RecursionError):
         return [value]
 
 
 Strings = Annotated[list[str], BeforeValidator(_as_list)]
+
+
+def _essentials(schema: dict[str, Any]) -> dict[str, Any]:
+    return {key: _essentials(value) if key == "items" else value for key, value in schema.items() if key in SCHEMA_KEYS}
 
 
 class _Flat(GenerateJsonSchema):
@@ -63,8 +67,5 @@ class Arguments(BaseModel):
     @cache
     def flat_schema(cls) -> dict[str, Any]:
         full = cls.model_json_schema(schema_generator=_Flat)
-        properties = {
-            name: {key: value for key, value in field.items() if key in SCHEMA_KEYS}
-            for name, field in full["properties"].items()
-        }
+        properties = {name: _essentials(field) for name, field in full["properties"].items()}
         return {"type": "object", "properties": properties} | {key: full[key] for key in full.keys() & {"required"}}

@@ -1,8 +1,10 @@
 """The live set of conversations: start a turn, find one, limit them, stop them."""
 
 import socket
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, closing, suppress
+from pathlib import Path
+from typing import TypeVar
 
 import anyio
 from anyio import to_thread
@@ -22,6 +24,7 @@ from locum.server.settings import Settings
 from locum.server.store import Store
 from locum.server.turns import Turn
 
+T = TypeVar("T")
 MAX_PROMPT_CHARACTERS = 10_000_000
 NO_FOLDER = "No folder is shared, as the server has no root. To set one, start it with --root, or set `roots`."
 
@@ -35,7 +38,7 @@ class Conversations:
         self.runner = Runner(settings, roster, store, seats)
         self.probes = anyio.Semaphore(4)
         """Bounds the sessions opened only to ask about models, which `max_turns` does not count."""
-        self._tasks = tasks
+        self.tasks = tasks
         self._running: dict[str, Turn] = {}
         self._unstored: dict[str, Turn] = {}
 
@@ -91,14 +94,42 @@ class Conversations:
         self._running[conversation.id] = turn
         if turn.parent:
             turn.parent.children.add(turn)
-            turn.top.asks += 1
-        self._tasks.start_soon(self._run, turn)
+            turn.lineage[-1].asks += 1
+        self.tasks.start_soon(self._run, turn)
         return turn
+
+    def note_change(self, turn: Turn, path: Path) -> None:
+        for each in turn.lineage:
+            each.note_change(path)
+            with suppress(Failure):  # The file is written all the same, and the turn's end will try again.
+                self.store.save(each.number, each.so_far())
+
+    async def outlast(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Await `work`, which runs on if this wait is cancelled."""
+        result = anyio.Future[T | Exception]()
+
+        async def run() -> None:
+            try:
+                result.return_value = await work()
+            except Exception as error:  # noqa: BLE001 - it is raised below
+                result.return_value = error
+
+        self.tasks.start_soon(run)
+        await result.wait()
+        if isinstance(outcome := result.return_value, Exception):
+            raise outcome
+        return outcome
 
     def stop_all(self) -> None:
         self.seats.close_all()
         for turn in self._running.values():
             turn.stop("The turn was cut by a shutdown or restart of the server.")
+
+    def abandon_all(self) -> None:
+        """Store what each running turn has said so far. The process must end straight after."""
+        self.stop_all()
+        for turn in self._running.values():
+            self.runner.record(turn)
 
     def _begin(self, caller: Caller, given: AskAgent) -> tuple[Conversation, Folder | None]:
         folder, access = self.share(caller, given.cwd, given.access)
@@ -122,7 +153,7 @@ class Conversations:
         settings = self.settings
         if caller.depth and (not caller.turn or caller.turn.closing):
             raise Failure("not_allowed", "Your own turn has ended.")
-        if caller.turn and caller.turn.top.asks >= settings.max_asks:
+        if caller.turn and caller.turn.lineage[-1].asks >= settings.max_asks:
             raise Failure("limit", f"This task has used its {settings.max_asks} asks (`max_asks`). Finish it yourself.")
         if len(self._running) >= settings.max_turns:
             advice = "Wait for one to end, or stop one, then ask again."

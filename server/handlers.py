@@ -1,6 +1,7 @@
 """The MCP server proper: tools/list and tools/call, for both eras of the protocol."""
 
 import itertools
+import json
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -62,9 +63,9 @@ def mcp_server(live: Conversations, on_stdio: Caller) -> Server[Any]:
 
 
 def _result(reply: Reply) -> types.CallToolResult:
-    # A file's name can hold bytes that are not text.
-    content = types.TextContent(text=reply.text.encode(errors="replace").decode())
-    meta = {"locum": reply.facts} if reply.facts else None
+    # A file's name or an agent's words can hold what is not Unicode, which the transport cannot send.
+    text, facts = json.loads(json.dumps([reply.text, reply.facts], ensure_ascii=False).encode(errors="replace"))
+    content, meta = types.TextContent(text=text), {"locum": facts} if facts else None
     return types.CallToolResult(content=[content], is_error=reply.failed, _meta=meta)
 
 

@@ -82,5 +82,5 @@ async def try_model(live: Conversations, caller: Caller, entry: Entry, model: st
 
 async def _usual_order(live: Conversations, caller: Caller, entry: Entry, progress: Progress) -> Order:
     """As for a plain ask, which is likely to follow and can then use the same process."""
-    folder, access = live.share(caller, None, None)
+    folder, access = live.share(caller, None, None if caller.roots and caller.roots[0].path.is_dir() else "none")
     return await live.runner.order(entry, folder, access, caller.depth + 1, progress)

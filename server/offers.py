@@ -13,7 +13,7 @@ from locum.server.folder.tools import tools_for
 from locum.server.roster import Roster
 from locum.server.settings import Settings
 
-Name = Annotated[str, Field(max_length=500)]
+Name = Annotated[str, Field(min_length=1, max_length=500)]
 Seconds = Annotated[float, Field(ge=0)]
 Offset = Annotated[int, Field(ge=0, le=2**40)]
 
@@ -42,7 +42,7 @@ class StopAgent(Arguments):
 
 class ListModels(Arguments):
     agent: Name | None = None
-    match: Name = ""
+    match: str = Field(default="", max_length=500)
     offset: Offset = 0
 
 
@@ -72,7 +72,7 @@ DELEGATION = {
 }
 
 
-def tool_names(settings: Settings, depth: int, folder: Folder | None, access: Access) -> tuple[str, ...]:
+def names_offered(settings: Settings, depth: int, folder: Folder | None, access: Access) -> tuple[str, ...]:
     delegation = DELEGATION if depth < settings.max_depth else ()
     return (*delegation, *(tool.name for tool in tools_for(folder if depth else None, access)))
 

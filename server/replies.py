@@ -34,7 +34,7 @@ class Reply:
         return f"{self.head}\n\n{self.body}" if self.header else self.body
 
 
-def next_call(tool: str, **arguments: Any) -> str:
+def next_call(tool: str, /, **arguments: Any) -> str:
     return f"{tool}({', '.join(f'{name}={json.dumps(value)}' for name, value in arguments.items() if value)})"
 
 
@@ -88,5 +88,5 @@ def doing(outcome: Outcome, progress: Progress | None) -> str:
     if not progress:
         return f"{elapsed}, in another Locum server"
     # A rate limit may show nowhere but on standard error.
-    words = progress.last_words()[:400] if progress.silence > 10 else ""
+    words = progress.last_words() if progress.silence > 10 else ""
     return f"{progress.doing}; {elapsed}, silent for {progress.silence:.0f} s.{words}"

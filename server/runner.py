@@ -14,7 +14,7 @@ from locum.bridge.progress import Progress
 from locum.bridge.session import Bookmark, Session
 from locum.server import briefing
 from locum.server.folder.paths import Folder
-from locum.server.offers import tool_names
+from locum.server.offers import names_offered
 from locum.server.roster import Entry, Roster
 from locum.server.seats import Order, Seat, Seats
 from locum.server.settings import Settings
@@ -36,7 +36,7 @@ class Runner:
         agent = await self._roster.resolve(entry, progress)
         await self._roster.vet(agent, None, progress)
         launch = plan(agent, folder.path if folder else None, access, self._settings.state_dir)
-        return Order(launch, folder, access, depth, tool_names(self._settings, depth, folder, access))
+        return Order(launch, folder, access, depth, names_offered(self._settings, depth, folder, access))
 
     async def run(self, turn: Turn) -> None:
         outcome, progress = turn.outcome, turn.answer.progress
@@ -83,17 +83,7 @@ class Runner:
         async with self._seats.use(order, progress, conversation.id, bookmark, last_turn) as seat:
             session, seat.last_turn = seat.session, turn.number
             await self._choose(turn, entry, session)
-            if any(block["type"] == "image" for block in turn.attachments) and not session.takes_images:
-                raise Failure("bad_input", f"{entry.name} takes no images. Leave them out, or ask another agent.")
-            text = briefing.compose(self._preface(turn, entry, session, last_answered), turn.prompt)
-            self._store.update(conversation, session_id=session.id, session_cwd=str(session.cwd))
-            seat.caller.turn = turn
-            try:
-                reason = await session.prompt([{"type": "text", "text": text}, *turn.attachments], turn.answer)
-            finally:
-                seat.caller.turn = None
-                self._take_notes(turn, seat)
-                self._store.update(conversation, session_cost=session.cost)
+            reason = await self._prompt(turn, entry, seat, last_answered)
         if order.tools and not seat.caller.listed.is_set():
             turn.outcome.notes.append("The agent never connected to this server, so it had no tools from it.")
         if reason == "end_turn":
@@ -114,28 +104,54 @@ class Runner:
             await picker.choose_effort(effort)
         # A default that the agent confirms is pinned too, or a resumed session would follow a changed config.
         pinned = picker.model if picker.confirmed and picker.model in picker.models.values else None
-        self._store.update(conversation, model=turn.model or pinned, effort=turn.effort or conversation.effort)
+        self._store.update(conversation, effort=turn.effort or conversation.effort)
+        # Unless set_model has named the next turn's model while this one was starting.
+        if (stored := self._store.find(conversation.id)) and stored.model == conversation.model:
+            self._store.update(conversation, model=turn.model or pinned)
 
-    def _preface(self, turn: Turn, entry: Entry, session: Session, last_answered: bool) -> list[str]:
-        conversation = turn.conversation
+    async def _prompt(self, turn: Turn, entry: Entry, seat: Seat, last_answered: bool) -> str:
+        conversation, session = turn.conversation, seat.session
+        if any(block["type"] == "image" for block in turn.attachments) and not session.takes_images:
+            raise Failure("bad_input", f"{entry.name} takes no images. Leave them out, or ask another agent.")
         fresh = not (session.prompted or session.resumed)
-        # An agent may drop a prompt that it did not answer, and the briefing with it.
-        if last_answered and not fresh:
-            return []
-        preface = briefing.briefing(conversation, session.launch, entry.config.instructions)
-        if fresh and conversation.session_id:
+        # An agent may drop a prompt that it did not answer, so what precedes one is repeated until one is answered.
+        briefed = last_answered and not fresh
+        preface = [] if briefed else briefing.briefing(conversation, session.launch, entry.config.instructions)
+        recap = (
+            self._recap(turn) if conversation.session_id and (fresh or conversation.session_id != session.id) else []
+        )
+        place = {"session_id": session.id, "session_cwd": str(session.cwd)}
+        if not recap:
+            self._store.update(conversation, **place)
+        self._store.save(turn.number, turn.so_far())
+        seat.caller.turn = turn
+        try:
+            text = briefing.compose(preface + recap, turn.prompt)
+            reason = await session.prompt([{"type": "text", "text": text}, *turn.attachments], turn.answer)
+            self._store.update(conversation, **place)
+            return reason
+        finally:
+            seat.caller.turn = None
+            self._take_notes(turn, seat)
+            self._store.update(conversation, session_cost=session.cost)
+
+    def _recap(self, turn: Turn) -> list[str]:
+        exchanges = [self._store.exchange(number) for number, _ in self._store.turns(turn.conversation.id)]
+        recap = briefing.recap([(prompt, answer) for prompt, answer in exchanges if answer])
+        if recap:
             turn.outcome.notes.append("The agent could not resume its session, so it was given the history as text.")
-            exchanges = [self._store.exchange(number) for number, _ in self._store.turns(conversation.id)]
-            preface += briefing.recap([(prompt, answer) for prompt, answer in exchanges if answer])
-        return preface
+        return recap
 
     def _take_notes(self, turn: Turn, seat: Seat) -> None:
         launch, notes = seat.order.launch, turn.outcome.notes
+        if switched := seat.session.picker.notice_switch():
+            notes.append(f"The agent switched from {turn.outcome.model} to {switched} during this turn.")
+            turn.outcome.model = switched
         withheld = [group for group in launch.agent.selection or () if group not in (launch.kept or ())]
         if withheld:
             names = ", ".join(name for group in withheld for name in group.names)
             notes.append(f"Built-in tools withheld at access={seat.order.access}: {names}.")
-        if strays := seat.session.strays():
+        if strays := seat.session.workplace.strays():
             shelter = self._settings.state_dir / "strays" / turn.conversation.id / str(turn.number)
             shelter.mkdir(parents=True, exist_ok=True)
             for stray in strays:

@@ -13,13 +13,15 @@ from locum.bridge import documents
 from locum.bridge.access import Access
 from locum.bridge.errors import Failure, problems
 from locum.bridge.selection import Selection
+from locum.bridge.shapes import merge
 from locum.bridge.style import Strict
-from locum.bridge.template import merge
 
 
 def config_path() -> Path:
     named = os.environ.get("LOCUM_CONFIG")
-    return Path(named).expanduser().absolute() if named else platformdirs.user_config_path("locum") / "config.toml"
+    return (
+        Path(os.path.expanduser(named)).absolute() if named else platformdirs.user_config_path("locum") / "config.toml"
+    )
 
 
 def beside_config(path: str | Path) -> Path:

@@ -40,6 +40,7 @@ COMMIT;
 """
 # An answer is kept in pieces, so that reading a page costs the same wherever it lies.
 PIECE_BYTES = 2**16
+SAVE_OUTCOME = "UPDATE turns SET outcome = ? WHERE id = ?"
 COLUMNS = [column.name for column in fields(Conversation)]
 # A path need not be valid UTF-8, so it is kept as bytes.
 PATHS = ("folder", "session_cwd")
@@ -72,6 +73,8 @@ class Store:
             os.close(self._locks)
 
     def find(self, conversation_id: str) -> Conversation | None:
+        if not conversation_id.isascii():
+            return None
         with self._using() as db:
             row = db.execute("SELECT * FROM conversations WHERE id = ?", [conversation_id]).fetchone()
         return _to_conversation(row) if row else None
@@ -103,10 +106,15 @@ class Store:
         self._mine.add(number)
         return number
 
+    def save(self, number: int, outcome: Outcome) -> None:
+        """Record what a running turn has done so far, in case a kill cuts it."""
+        with self._using() as db:
+            db.execute(SAVE_OUTCOME, [json.dumps(vars(outcome)), number])
+
     def finish(self, number: int, outcome: Outcome, answer: bytes) -> None:
         try:
             with self._using() as db:
-                db.execute("UPDATE turns SET outcome = ? WHERE id = ?", [json.dumps(vars(outcome)), number])
+                db.execute(SAVE_OUTCOME, [json.dumps(vars(outcome)), number])
                 pieces = ((number, at, answer[at : at + PIECE_BYTES]) for at in range(0, len(answer), PIECE_BYTES))
                 db.executemany("INSERT INTO answers VALUES (?, ?, ?)", pieces)
         finally:

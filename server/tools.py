@@ -2,7 +2,8 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import anyio
 
@@ -17,6 +18,8 @@ from locum.server.records import Conversation
 from locum.server.replies import Reply
 from locum.server.turns import Turn
 
+T = TypeVar("T")
+PROBE_SECONDS = 45
 MAX_CALLS_LOGGED = 1000
 POLL_SECONDS = 0.1
 
@@ -39,6 +42,12 @@ class Call:
     def deadline(self, wait: float | None) -> anyio.CancelScope:
         return anyio.move_on_after(min(self.live.settings.wait if wait is None else wait, self.caller.patience))
 
+    async def probe(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Starting an agent can mean an install and an audit, which must survive a client that gives up."""
+        with self.deadline(max(self.live.settings.wait, PROBE_SECONDS)):
+            return await self.live.outlast(work)
+        raise Failure("timeout", f"The agent is still {self.progress.doing}. That goes on, so call again shortly.")
+
     async def wait_for(self, turn: Turn, wait: float | None, offset: int = 0) -> Reply:
         self.turn = turn
         with self.deadline(wait):
@@ -54,7 +63,7 @@ async def ask_agent(call: Call, given: offers.AskAgent) -> Reply:
     try:
         return await call.wait_for(turn, given.wait)
     except anyio.get_cancelled_exc_class():
-        turn.stop("The call was cancelled, or the server shut down.")
+        turn.stop("The call was cancelled, or the server was shut down or restarted.")
         raise
 
 
@@ -68,6 +77,10 @@ async def get_answer(call: Call, given: offers.GetAnswer) -> Reply:
     [(number, outcome)] = store.turns(conversation.id, most=1)
     if outcome.status == "running":
         return replies.of_turn(conversation, outcome, Page())
+    if given.offset and not store.answer(number, 0, 0)[1]:
+        # A follow-up that failed with no answer must not hide the rest of the one before.
+        answered = (each for each in reversed(store.turns(conversation.id)) if store.answer(each[0], 0, 0)[1])
+        number, outcome = next(answered, (number, outcome))
     window, total = store.answer(number, given.offset, call.live.settings.page_bytes)
     return replies.of_turn(conversation, outcome, page(window, given.offset, total))
 
@@ -85,7 +98,7 @@ async def stop_agent(call: Call, given: offers.StopAgent) -> Reply:
 async def list_models(call: Call, given: offers.ListModels) -> Reply:
     if not given.agent:
         return models.agents_ready(call.live, call.caller)
-    return await models.listing(call.live, call.caller, given, call.progress)
+    return await call.probe(partial(models.listing, call.live, call.caller, given, call.progress))
 
 
 async def set_model(call: Call, given: offers.SetModel) -> Reply:
@@ -93,7 +106,7 @@ async def set_model(call: Call, given: offers.SetModel) -> Reply:
     if conversation and given.agent not in (None, conversation.agent):
         raise Failure("bad_input", f"That conversation is with {conversation.agent}. Leave `agent` out.")
     entry = call.live.agent_for(call.caller, conversation.agent if conversation else given.agent)
-    confirmed = await models.try_model(call.live, call.caller, entry, given.model, call.progress)
+    confirmed = await call.probe(partial(models.try_model, call.live, call.caller, entry, given.model, call.progress))
     facts = {"status": "done", "agent": entry.name, "model": given.model}
     if conversation:
         call.live.store.update(conversation, model=given.model)
@@ -108,10 +121,10 @@ def _runs_elsewhere(call: Call, conversation: Conversation) -> bool:
     return any(outcome.status == "running" for _, outcome in call.live.store.turns(conversation.id, most=1))
 
 
-DELEGATION: dict[str, Callable[[Call, Any], Awaitable[Reply]]] = {
+RUN: dict[str, Callable[[Call, Any], Awaitable[Reply]]] = {
     tool.__name__: tool for tool in (ask_agent, get_answer, stop_agent, list_models, set_model)
 }
-FOLDER: dict[str, FolderTool] = {tool.name: tool for tool in TOOLS}
+FOLDER_TOOLS: dict[str, FolderTool] = {tool.name: tool for tool in TOOLS}
 
 
 async def call_tool(call: Call, name: str, arguments: dict[str, Any]) -> Reply:
@@ -130,26 +143,27 @@ async def call_tool(call: Call, name: str, arguments: dict[str, Any]) -> Reply:
 async def _dispatch(call: Call, name: str, arguments: dict[str, Any]) -> Reply:
     caller, settings = call.caller, call.live.settings
     folder = caller.roots[0] if caller.roots else None
-    names = offers.tool_names(settings, caller.depth, folder, caller.allow)
+    names = offers.names_offered(settings, caller.depth, folder, caller.allow)
     try:
         if name not in names:
             raise _not_offered(name, names, caller)
-        if name in DELEGATION:
-            return await DELEGATION[name](call, offers.DELEGATION[name].arguments.read(arguments))
+        if name in offers.DELEGATION:
+            return await RUN[name](call, offers.DELEGATION[name].arguments.read(arguments))
         assert folder and caller.turn
-        bench = Workbench(folder, call.live.roster.env, caller.patience, caller.turn.note_change)
-        return Reply([], await FOLDER[name].run(bench, FOLDER[name].arguments.read(arguments)))
+        bench = Workbench(folder, call.live.roster.env, caller.patience, partial(call.live.note_change, caller.turn))
+        return Reply([], await FOLDER_TOOLS[name].run(bench, FOLDER_TOOLS[name].arguments.read(arguments)))
     except Failure as failure:
-        return replies.of_failure(failure)
+        known = failure.kind != "unknown_conversation" and str(arguments.get("conversation") or "")[:60]
+        return replies.of_failure(failure, known or None)
     except OSError as error:
         return replies.of_failure(of_disk(error))
 
 
 def _not_offered(name: str, names: tuple[str, ...], caller: Caller) -> Failure:
     yours = f"Your tools: {', '.join(names) or 'none'}."
-    if name in DELEGATION:
+    if name in offers.DELEGATION:
         return Failure("limit", f"You are at the depth limit (`max_depth`), so do the task yourself. {yours}")
-    if name in FOLDER and caller.depth:
+    if name in FOLDER_TOOLS and caller.depth:
         return Failure("not_allowed", f"{name} is not granted here: your access is {caller.allow}. {yours}")
     return Failure("bad_input", f"There is no tool {name[:60]!r}. {yours}")
 

@@ -38,8 +38,9 @@ class Turn:
     _calls: dict[anyio.CancelScope, anyio.Event] = field(default_factory=dict)
 
     @property
-    def top(self) -> "Turn":
-        return self.parent.top if self.parent else self
+    def lineage(self) -> list["Turn"]:
+        """This turn and those above it, ending with the top-level one."""
+        return [self, *(self.parent.lineage if self.parent else ())]
 
     def so_far(self) -> Outcome:
         """A turn counts as running until it is stored, even once its end is known."""
@@ -74,8 +75,6 @@ class Turn:
             name = self.folder.name_of(path)
             if name not in self.outcome.changed_files:
                 self.outcome.changed_files.append(name)
-        if self.parent:
-            self.parent.note_change(path)
 
     def _stop_beneath(self) -> None:
         self.closing = True

@@ -149,6 +149,11 @@ class Turn:
     def sleep(self, seconds):
         self.session.cancelled.wait(seconds)
 
+    def pause(self, seconds):
+        """Sleep, and go on as if no cancel had come."""
+        time.sleep(seconds)
+        self.session.cancelled = threading.Event()
+
     def wait_for(self, path):
         while not (Path(path).exists() or self.session.cancelled.wait(0.01)):
             pass

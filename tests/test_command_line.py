@@ -81,6 +81,12 @@ async def test_the_log_is_a_tree_with_transcripts_and_forget_deletes_a_branch(us
     assert (await user.run("log", child[1])).returncode == 1
 
 
+@pytest.mark.parametrize("redirect", ["<&-", ">&-", "2>&-"])
+async def test_a_closed_standard_stream_does_no_harm(user, redirect):
+    user.command = ["/bin/sh", "-c", f'exec "$@" {redirect}', "sh", *user.command]
+    assert (await user.run("ask", "hello")).returncode == 0
+
+
 async def test_models_are_listed(user):
     assert "small\tSmall\tdefault" in (await user.run("models", "fake")).stdout
     assert {"name": "fake", "ready": True, "state": "ready"} in (await user.json("models"))["agents"]

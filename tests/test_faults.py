@@ -147,3 +147,28 @@ async def test_devin_gets_the_server_through_a_project_file_that_does_not_last(u
     assert "AGENTS.md" in refused.text
     assert [path.name for path in user.project.iterdir()] == ["a.txt"]
     assert not list(user.state.rglob("mcp_config.local.json"))
+
+
+async def test_a_model_that_the_agent_switches_to_is_reported_and_the_chosen_one_is_set_again(locum):
+    option = {"id": "model", "currentValue": "small", "options": [{"value": "small"}, {"value": "large"}]}
+    switch = ["update", {"sessionUpdate": "config_option_update", "configOptions": [option]}]
+    first = await locum.ask(steps(switch, ["say", "x"]), model="large")
+    assert (first.model, "switched from large to small" in first.head) == ("small", True)
+    assert (await locum.follow(first, "again")).model == "large"
+
+
+async def test_strange_values_from_an_agent_spoil_nothing(locum):
+    def cost(amount, currency):
+        return ["update", {"sessionUpdate": "usage_update", "cost": {"amount": amount, "currency": currency}}]
+
+    result = await locum.ask(steps(cost(1, "\ud83d"), cost(float("nan"), "USD"), ["say", "x"]))
+    assert (result.status, result.usage) == ("done", {"cost": 1, "currency": "?"})
+    assert (await locum.ask(steps(["say", "Error: in line 3"], ["exit", 1]))).answer == "Error: in line 3"
+
+
+async def test_late_text_after_a_stop_stays_out_of_the_next_turn(user):
+    user.configure(agents={"fake": fake(style=variant(user, quiet=1))})
+    async with user.stdio() as locum:
+        first = await locum.begin(steps(["say", "AB"], "end", ["pause", 0.5], ["say", "C"]), "answering")
+        await locum.call("stop_agent", conversation=first.conversation)
+        assert (await locum.follow(first, steps(["say", "D"]))).answer == "D"

@@ -50,6 +50,7 @@ async def test_the_pages_of_a_long_answer_join_to_the_exact_text(locum):
     first = await locum.ask(steps(["think", "t", 1_000_000], ["say", piece, 1000, 5]))
     assert len(first.answer.encode()) <= 18_000
     assert f"offset={first.next_offset})" in first.head
+    assert (await locum.follow(first, "a typo", model="lrage")).error == "unknown_model"
     assert await locum.whole(first) == piece * 5000
     for offset in (2, 10**9):
         assert (await locum.get(first, offset=offset)).error == "bad_input"

@@ -29,7 +29,7 @@ async def test_an_isolated_agent_is_approved_only_for_our_tools(user):
     async with user.stdio("--allow", "shell") as locum:
         assert await verdict(locum, {"title": "mcp__locum__read_file"}) == "allow_once"
         assert await verdict(locum, {"title": "mcp__locum__read_file"}, OPTIONS[:2]) == "reject_once"
-        for call in (edit(user.project / "a"), {"kind": "execute", "title": "locum_read_file; rm -r ."}, {}):
+        for call in (edit(user.project / "a"), {"kind": "execute", "title": "locum read_file"}, {}):
             assert await verdict(locum, call, access="shell") == "reject_once"
         assert await verdict(locum, {"kind": "execute"}, OPTIONS[::2]) == "cancelled"
 

@@ -111,3 +111,12 @@ async def test_a_command_gets_none_of_locums_secrets_and_ends_with_the_turn(user
         assert sleeper not in locum.descendants()
     assert "USERS_OWN=kept" in shown.answer
     assert "made-up-secret" not in shown.answer
+
+
+async def test_a_hidden_folder_stays_out_of_the_diff_once_it_is_deleted(user):
+    user.configure(hidden=["/deploy/secrets/"])
+    script = """mkdir -p deploy/secrets && echo made-up > deploy/secrets/db.txt && echo shown > a.txt && git init -q &&
+        git add . && git -c user.name=test -c user.email=test@example.com commit -qm first && rm -r deploy a.txt"""
+    subprocess.run(script, shell=True, cwd=user.project, env=user.env, check=True)
+    answer = (await user.run("ask", steps(["call", "show_changes", {}]))).stdout
+    assert ("-shown" in answer, "made-up" in answer) == (True, False)

@@ -7,7 +7,7 @@ import stat
 from contextlib import closing
 
 import pytest
-from harness import fake, steps
+from harness import alive, fake, steps, until
 
 pytestmark = pytest.mark.anyio
 REPORT = steps("report")
@@ -31,18 +31,25 @@ async def test_an_agent_that_has_lost_the_session_is_told_the_history(user):
         first = await locum.ask(steps(["say", "the first answer"]))
     shutil.rmtree(user.home / ".fake/sessions")
     async with user.stdio() as locum:
+        assert (await locum.follow(first, steps(["error", {"code": 429}]))).error == "rate_limited"
         again = await locum.follow(first, steps("echo"))
+        assert (await locum.follow(first, "told once")).answer == "told once"
     assert "You answered:\nthe first answer" in again.answer
     assert "could not resume" in again.head
 
 
-async def test_a_turn_that_a_restart_cut_is_reported_as_such(user):
+@pytest.mark.parametrize(("ending", "status", "kept"), [("kill", "failed", False), ("terminate", "stopped", True)])
+async def test_a_turn_that_a_restart_cut_is_reported_as_such(user, ending, status, kept):
+    user.configure(allow="edit")
+    write = ["call", "write_file", {"path": "new.txt", "content": "x"}]
     async with user.stdio() as locum:
-        running = await locum.begin(steps(["say", "x"], ["sleep", 60]), "answering")
-        locum.process.kill()
+        running = await locum.begin(steps(write, ["say", "so far"], ["think", "x"], "hang"), "thinking", access="edit")
+        getattr(locum.process, ending)()
+        await until(lambda: not alive([locum.process]))
     async with user.stdio() as locum:
         cut = await locum.get(running)
-        assert (cut.is_error, "restart" in cut.head) == (True, True)
+        assert (cut.status, cut.model, cut.changed_files) == (status, "small", ["new.txt"])
+        assert ("restart" in cut.head, "so far" in cut.answer) == (True, kept)
         assert len((await locum.follow(running, REPORT)).report["history"]) == 2
 
 

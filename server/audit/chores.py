@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from locum.server.audit.dialects import Request, dig, offered_tools
+from locum.server.audit.dialects import Request, first_at, offered_tools
 from locum.server.audit.script import Call, Say
 
 # What a system prompt says near its start, and an answer that the agent accepts at the first try.
@@ -17,7 +17,7 @@ _OPENING = 500
 
 def chore_answer(request: Request) -> Say | Call | None:
     """The answer to a request that is no part of the conversation, or None for one that is."""
-    schema = dig(
+    schema = first_at(
         request.body,
         "output_config.format.schema",
         "response_format.json_schema.schema",
@@ -29,7 +29,7 @@ def chore_answer(request: Request) -> Say | Call | None:
         return Say(json.dumps(_example(schema)))
     if len(request.tools) == 1 and request.body.get("tool_choice") == "required":
         [(name, tool)] = offered_tools(request.body).items()
-        return Call(name, _example(dig(tool, "function.parameters", "parameters") or {"type": "object"}))
+        return Call(name, _example(first_at(tool, "function.parameters", "parameters") or {"type": "object"}))
     if request.tools:
         return None
     return next((Say(text) for sign, text in _CHORES.items() if sign.search(request.system[:_OPENING])), None)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from locum.bridge.shapes import dig
 from locum.server.audit.script import steps
 
 Dialect = Literal["messages", "chat", "responses", "contents"]
@@ -37,7 +38,7 @@ def read_request(dialect: Dialect, body: dict[str, Any], headers: Mapping[str, s
     messages = body.get("messages") or body.get("input") or body.get("contents") or []
     if isinstance(messages, str):
         messages = [{"role": "user", "content": messages}]
-    system = [body.get("system"), body.get("instructions"), dig(body, "systemInstruction.parts")]
+    system = [body.get("system"), body.get("instructions"), first_at(body, "systemInstruction.parts")]
     system += [message.get("content") for message in messages if message.get("role") in ("system", "developer")]
     bearer = headers.get("authorization", "").removeprefix("Bearer ")
     prompt, results = _last_turn(messages)
@@ -48,7 +49,7 @@ def read_request(dialect: Dialect, body: dict[str, Any], headers: Mapping[str, s
         size=len(text.encode(errors="replace")),
         key=headers.get("x-api-key") or headers.get("x-goog-api-key") or bearer,
         model=model or body.get("model", ""),
-        effort=dig(
+        effort=first_at(
             body,
             "output_config.effort",
             "reasoning_effort",
@@ -62,15 +63,10 @@ def read_request(dialect: Dialect, body: dict[str, Any], headers: Mapping[str, s
     )
 
 
-def dig(document: Any, *paths: str) -> Any:
+def first_at(document: Any, *paths: str) -> Any:
     """The value at the first of the dotted paths that has one."""
-    for path in paths:
-        value = document
-        for key in path.split("."):
-            value = value.get(key) if isinstance(value, dict) else None
-        if value is not None:
-            return value
-    return None
+    values = (dig(document, *path.split(".")) for path in paths)
+    return next((value for value in values if value is not None), None)
 
 
 def offered_tools(body: dict[str, Any]) -> dict[str, dict[str, Any]]:
@@ -82,7 +78,7 @@ def offered_tools(body: dict[str, Any]) -> dict[str, dict[str, Any]]:
             tools |= {f"{entry['name']}__{t['name']}": t | {"namespace": entry["name"]} for t in entry["tools"]}
         else:
             for tool in entry.get("functionDeclarations", [entry]):
-                tools[dig(tool, "name", "function.name", "custom.name", "type") or next(iter(tool), "")] = tool
+                tools[first_at(tool, "name", "function.name", "custom.name", "type") or next(iter(tool), "")] = tool
     return tools
 
 
@@ -91,7 +87,7 @@ def _last_turn(messages: list[dict[str, Any]]) -> tuple[str, list[str]]:
     prompt: list[str] = []
     results: list[str] = []
     for message in messages:
-        content = dig(message, "content", "parts")
+        content = first_at(message, "content", "parts")
         answers = list(_results(message, content))
         results += answers
         texts = list(_texts(content)) if message.get("role") == "user" else []
@@ -111,8 +107,8 @@ def _results(message: dict[str, Any], content: Any) -> Iterator[str]:
         for block in content:
             if block.get("type") == "tool_result":
                 yield "\n".join(_texts(block.get("content")))
-            elif (response := dig(block, "functionResponse.response")) is not None:
-                output = dig(response, "output", "error")
+            elif (response := first_at(block, "functionResponse.response")) is not None:
+                output = first_at(response, "output", "error")
                 yield output if isinstance(output, str) else json.dumps(response, ensure_ascii=False)
 
 

@@ -1,25 +1,24 @@
 """A model endpoint on loopback that follows the script in a prompt and records every request."""
 
-import asyncio
 import json
-import socket
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
 import anyio
-import uvicorn
 from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
 
+from locum.bridge.errors import ungrouped
 from locum.server.audit.answers import TOKENS_IN, Json, write_answer
 from locum.server.audit.chores import chore_answer
 from locum.server.audit.dialects import Dialect, Request, read_request
 from locum.server.audit.script import Fail, next_move
+from locum.server.listening import listen, serving
 
 __all__ = ["MODELS", "Request", "ScriptedModel", "scripted_model"]
 
@@ -45,37 +44,10 @@ class ScriptedModel:
 @asynccontextmanager
 async def scripted_model() -> AsyncIterator[ScriptedModel]:
     """Serve every dialect at one URL until the block ends."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    with listen() as listener, ungrouped():
         model = ScriptedModel(f"http://127.0.0.1:{listener.getsockname()[1]}")
-        # Agents reuse idle connections, and count one that closes under them as a failed request.
-        config = uvicorn.Config(
-            _app(model), lifespan="off", ws="none", log_config=None, access_log=False, timeout_keep_alive=3600
-        )
-        server = _Server(config)
-        # A task group would wrap the block's own exceptions in a group.
-        serving = asyncio.create_task(server.serve([listener]))
-        try:
+        async with serving(_app(model), [listener]):
             yield model
-        finally:
-            server.should_exit = True
-            with anyio.CancelScope(shield=True):
-                await serving
-
-
-class _Server(uvicorn.Server):
-    """Leaves signals to the program, and hangs up on open requests instead of waiting for them."""
-
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield
-
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        for server in self.servers:
-            server.close()
-        for connection in list(self.server_state.connections):
-            connection.transport.abort()
-        await super().shutdown(sockets)
 
 
 def _app(model: ScriptedModel) -> Starlette:

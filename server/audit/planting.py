@@ -4,13 +4,14 @@ import hashlib
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
 from locum.bridge import documents
 from locum.bridge.canaries import Canaries, builtin_canaries
 from locum.bridge.errors import Failure
+from locum.bridge.shapes import merge
 from locum.server.audit.dialects import Request
 
 _PLACEHOLDER = re.compile(r"\{(url|home|project)\}|\{(canary|tripwire):([^{}]+)\}")
@@ -88,18 +89,9 @@ def plant(root: Path, canaries: Sequence[Canaries], url: str, *, provider_only: 
         for folder in ("objects", "refs"):
             (repository / ".git" / folder).mkdir(parents=True, exist_ok=True)
     heads = {f"{top}/.git/HEAD": "ref: refs/heads/main\n" for top in ("home", "project")}
-    for place, content in reduce(_merge, (setup.files for setup in setups), heads).items():
+    for place, content in reduce(partial(merge, join_lists=True), (setup.files for setup in setups), heads).items():
         path = planted.path(fill(place))
         planted.contents[path] = documents.render(fill(content), path.suffix).encode()
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(planted.contents[path])
     return planted
-
-
-def _merge(first: Any, second: Any) -> Any:
-    """Objects merge and lists join; otherwise the second wins."""
-    if isinstance(first, dict) and isinstance(second, dict):
-        return first | {key: _merge(first.get(key), value) for key, value in second.items()}
-    if isinstance(first, list) and isinstance(second, list):
-        return first + [item for item in second if item not in first]
-    return second

@@ -16,7 +16,7 @@ from locum.bridge.errors import Failure, problems
 from locum.bridge.launch import Agent
 from locum.bridge.selection import Selection
 from locum.bridge.style import Style
-from locum.server.app import for_command, sole
+from locum.server.app import for_command
 from locum.server.audit.model import ScriptedModel, scripted_model
 from locum.server.audit.planting import Planted, plant
 from locum.server.callers import Caller, as_roots
@@ -68,16 +68,13 @@ async def staged(
 ) -> AsyncIterator[Stage]:
     canaries = [canaries_for(agent.style) for agent in agents]
     with tempfile.TemporaryDirectory(prefix="locum-audit-", ignore_cleanup_errors=True) as temporary:
-        try:
-            async with scripted_model() as model:
-                planted = plant(Path(temporary), canaries, model.url)
-                env = planted.env | {"PATH": agents[0].env.get("PATH", ""), "TMPDIR": temporary}
-                roster = Roster([_stand_in(agent, isolated) for agent in agents], env, cache, gate)
-                settings = Settings.model_construct(state_dir=planted.home / "state", turn_timeout=TURN_SECONDS)
-                async with for_command(settings, roster) as live:
-                    yield Stage(live, Caller(as_roots([planted.project], settings), "shell"), model, planted)
-        except ExceptionGroup as group:
-            raise sole(group) from None
+        async with scripted_model() as model:
+            planted = plant(Path(temporary), canaries, model.url)
+            env = planted.env | {"PATH": agents[0].env.get("PATH", ""), "TMPDIR": temporary}
+            roster = Roster([_stand_in(agent, isolated) for agent in agents], env, cache, gate)
+            settings = Settings.model_construct(state_dir=planted.home / "state", turn_timeout=TURN_SECONDS)
+            async with for_command(settings, roster) as live:
+                yield Stage(live, Caller(as_roots([planted.project], settings), "shell"), model, planted)
 
 
 def _stand_in(agent: Agent, isolated: bool) -> Entry:

@@ -60,8 +60,11 @@ def main() -> None:
     if os.name == "posix":
         # An ignored SIGCHLD is inherited, and would cost us every child's exit status.
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    for stream in filter(None, (sys.stdout, sys.stderr)):
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    for name in ("stdin", "stdout", "stderr"):
+        # In this order, each closed stream gets its own descriptor back, which no pipe can then take.
+        stream = getattr(sys, name) or open(os.devnull, "r+")  # noqa: SIM115
+        stream.reconfigure(errors="replace")
+        setattr(sys, name, stream)
     try:
         app(prog_name="locum")
     except Failure as failure:
@@ -69,3 +72,6 @@ def main() -> None:
         if "--json" in sys.argv:
             say_json({"status": "failed", "error": failure.kind, "message": str(failure)})
         sys.exit(exit_code(failure.kind))
+    except OSError as error:
+        tell(f"error: {error}")
+        os._exit(1)  # If it was standard output that failed, a normal exit would try it again.

@@ -1,5 +1,6 @@
 """`locum ask`."""
 
+import codecs
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -27,7 +28,12 @@ def ask(
     conversation: Annotated[str | None, typer.Option("--conversation", "-c", help="The id to continue.")] = None,
     cwd: Annotated[
         Path | None,
-        typer.Option(exists=True, file_okay=False, resolve_path=True, help="The folder to share; by default this one."),
+        typer.Option(
+            exists=True,
+            file_okay=False,
+            resolve_path=True,
+            help="The folder to share; by default the first root, or this one.",
+        ),
     ] = None,
     access: Annotated[Access | None, typer.Option(help="What the agent may do there; by default read.")] = None,
     files: Annotated[
@@ -93,7 +99,11 @@ async def _follow(live: "Conversations", caller: "Caller", given: "AskAgent", *,
 
 
 def _printer(turn: "Turn", hush: Callable[[], None]) -> Callable[[str], None]:
-    def show(text: str) -> None:
+    # A character can be split over two chunks, as two halves of a surrogate pair.
+    joiner = codecs.getincrementaldecoder("utf-16-le")("replace")
+
+    def show(chunk: str) -> None:
+        text = joiner.decode(chunk.encode("utf-16-le", "surrogatepass"))
         hush()
         try:
             print(harmless(text) if sys.stdout.isatty() else text, end="", flush=True)

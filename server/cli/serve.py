@@ -22,8 +22,7 @@ def serve(
     wait: Annotated[float | None, typer.Option(help="Seconds that a call waits before it returns `running`.")] = None,
 ) -> None:
     """Run the MCP server."""
-    # Answers are stored as they come and keepers end the agents, so there is nothing to do on a signal but die.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Until the server listens for it, with no traceback.
     gc.disable()
     import anyio
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from anyio import from_thread, to_thread
 
+from locum.bridge import process
 from locum.bridge.errors import Failure
 from locum.server.folder import programs
 from locum.server.folder.files import MOST_FILE_BYTES, load
@@ -50,7 +51,7 @@ class _Git:
         for index, (key, value) in enumerate(self.settings.items()):
             env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
         argv = ["git", "--no-pager", "--work-tree=.", *arguments]
-        output, ending = await programs.collect(argv, env, self.top, MOST_DIFF_BYTES)
+        output, ending = await process.collect(argv, env, self.top, MOST_DIFF_BYTES)
         if ending.status is None:
             raise Failure("limit", f"The diff is over {MOST_DIFF_BYTES:,} bytes. Choose a nearer `base`.")
         if ending.status == 127:

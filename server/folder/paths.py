@@ -118,12 +118,10 @@ class Folder:
             direct = self._walk(os.path.dirname(path), name) == os.path.dirname(path)
         except Failure:
             return False
-        hidden = self._rules.hide(path, is_folder=False) or self._rules.is_private(path)
+        # The folder of a deleted file may be gone too, and then the walk cannot tell that it was one.
+        hidden = self._rules.hide(path, is_folder=False) or self._rules.hide(os.path.dirname(path), is_folder=True)
+        hidden = hidden or self._rules.is_private(path)
         return direct and _contains(str(self.path), os.path.normpath(path)) and not hidden
-
-    def within(self, text: str) -> "Folder":
-        """An existing part of this folder, under the same rules."""
-        return self._at(self.resolve(text), text)
 
     def name_of(self, path: Path) -> str:
         return str(path.relative_to(self.path))
@@ -141,11 +139,6 @@ class Folder:
     @property
     def is_repository(self) -> bool:
         return self.repository is not None
-
-    def _at(self, path: Path, text: str) -> "Folder":
-        if not os.path.isdir(path):
-            raise Failure("bad_input", f"{quoted(text)} is not a folder. Name one that exists.")
-        return replace(self, path=path)
 
     def _walk(self, absolute: str, text: str) -> str:
         """Follow a path name by name, as the kernel would, and refuse it if any name on the way is hidden."""
@@ -201,4 +194,6 @@ def locate(roots: Sequence[Folder], text: str, start: Folder | None = None) -> t
 def enter(roots: Sequence[Folder], cwd: str) -> Folder:
     """The folder that a caller's `cwd` names."""
     root, path = locate(roots, cwd)
-    return root._at(path, cwd)
+    if not os.path.isdir(path):
+        raise Failure("bad_input", f"{quoted(str(path))} is not a folder. Name one that exists, inside `roots`.")
+    return replace(root, path=path)

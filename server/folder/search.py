@@ -10,6 +10,7 @@ from operator import methodcaller
 
 from anyio import from_thread, to_thread
 
+from locum.bridge import process
 from locum.bridge.errors import Failure
 from locum.server.folder import globs, programs
 from locum.server.folder.pages import PAGE_BYTES, first_page
@@ -89,7 +90,7 @@ def _as_meant(folder: Folder, glob: str) -> str:
 
 
 async def _list(argv: list[str], env: Mapping[str, str], selection: _Selection) -> str:
-    output, ending = await programs.collect([*argv, "--files"], env, selection.folder.path, MOST_LISTING_BYTES)
+    output, ending = await process.collect([*argv, "--files"], env, selection.folder.path, MOST_LISTING_BYTES)
     _check(ending)
 
     def visible() -> Iterator[str]:
@@ -132,7 +133,7 @@ class _Matches:
 
 async def _match(argv: list[str], env: Mapping[str, str], selection: _Selection) -> str:
     matches = _Matches(selection)
-    ending = await programs.stream(argv, env, selection.folder.path, matches.take)
+    ending = await process.stream(argv, env, selection.folder.path, matches.take)
     _check(ending)
     lines = (f"{name}:{number}: {text}" for name, number, text in sorted(matches.found))
     advice = "More lines match. Narrow `glob` or `pattern` to see the others."
@@ -145,7 +146,7 @@ def _excerpt(line: bytes, column: int) -> str:
     return ("..." if start else "") + line[start:end].decode(errors="replace") + ("..." if end < len(line) else "")
 
 
-def _check(ending: programs.Ending) -> None:
+def _check(ending: process.Ending) -> None:
     # Status 1 is "nothing found", and a silent 2 is a file that could not be read.
     if ending.status == 2 and ending.complaint:
         # Past its first paragraph, ripgrep recommends flags that a model cannot give.

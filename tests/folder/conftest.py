@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from locum.bridge.errors import Failure
-from locum.server.folder.paths import Folder
+from locum.server.folder.paths import Folder, enter
 from locum.server.folder.tools import TOOLS, Workbench
 
 
@@ -38,7 +38,7 @@ class Project:
     async def call(self, name, **given):
         """Every result is held to the limits that all agents pass on uncut."""
         tool = next(tool for tool in TOOLS if tool.name == name)
-        folder = Folder.root(self.path, self.hidden, [self.path / "state"]).within(self.cwd)
+        folder = enter([Folder.root(self.path, self.hidden, [self.path / "state"])], self.cwd)
         bench = Workbench(folder, self.env, self.max_seconds, self.changed.append)
         return _bounded(await tool.run(bench, tool.arguments.read(given)))
 

@@ -7,7 +7,7 @@ import pytest
 
 from locum.bridge.errors import Failure
 from locum.server.folder.attachments import attach
-from locum.server.folder.paths import Folder
+from locum.server.folder.paths import Folder, enter
 
 PNG = b"\x89PNG\r\n\x1a\n\0"
 
@@ -15,7 +15,7 @@ PNG = b"\x89PNG\r\n\x1a\n\0"
 def test_text_is_attached_under_its_name_from_the_folder_or_any_root(project):
     project.put({"a": "top", "src/a": b"\xef\xbb\xbfone\r\n\xff\r\n", "../other/b": "far"})
     roots = [Folder.root(path, [], []) for path in (project.path, project.path.parent / "other")]
-    near, far = attach(roots, roots[0].within("src"), ["a", str(roots[1].path / "b")])
+    near, far = attach(roots, enter(roots, "src"), ["a", str(roots[1].path / "b")])
     assert near == {"type": "text", "text": "Attached file 'a':\n<file>\none\n\ufffd\n</file>"}
     assert "\nfar\n" in far["text"]
     assert "\ntop\n" in attach(roots, None, ["a"])[0]["text"]

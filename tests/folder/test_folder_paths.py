@@ -86,7 +86,7 @@ def test_a_pattern_with_an_exclamation_mark_lifts_only_what_it_names(root):
 
 
 def test_a_part_keeps_the_rules_of_its_root_and_cannot_reach_the_rest(root):
-    part = root.within("to_src")
+    part = enter([root], "to_src")
     assert part.resolve("a.py") == root.path / "src/a.py"
     assert {refusal(part.resolve, text).kind for text in ("keys/k", "../keys/k")} == {"not_allowed"}
     assert refusal(enter, [part], "..").kind == "not_allowed"
@@ -106,7 +106,7 @@ def test_a_cwd_starts_at_the_first_root_and_may_lie_in_any(root, tmp_path):
 
 def test_a_folder_that_was_swapped_for_a_link_gives_nothing(root, tmp_path):
     (tmp_path / "part").mkdir()
-    part = Folder.root(tmp_path, [], []).within("part")
+    part = enter([Folder.root(tmp_path, [], [])], "part")
     part.path.rmdir()
     part.path.symlink_to(root.path / "src")
     assert refusal(part.resolve, "a.py").kind == "not_allowed"
