@@ -56,7 +56,7 @@ class Picker:
         if model is None:
             self.default_model()
             return
-        if model == self._chosen:
+        if model == self._chosen or (self.confirmed and model == self.model == self.models.current):
             return
         models, name = self.models, self._agent.name
         if not (models.is_open or model in models.values or model == models.current):

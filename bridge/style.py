@@ -17,7 +17,7 @@ _USUAL_NAME = r"(mcp_+)?{server}[-_/.: ]+{tool}"
 
 
 class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class Lookup(Strict):

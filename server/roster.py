@@ -125,6 +125,8 @@ class Roster:
         if locate.needs_node(program):
             holder = added if "PATH" in added else inherited
             holder["PATH"] = await self._path_with_node(entry, program, inherited | added)
+            if config.isolate:  # From its second start on, this takes a fifth off the time to load.
+                inherited.setdefault("NODE_COMPILE_CACHE", str(self.cache.directory / "node-compiled"))
         progress.report("checking its version")
         # A command from the config may spell out the style's own arguments, which the launch adds.
         own = entry.styles[0].acp.args

@@ -19,6 +19,9 @@ from locum.server.folder.paths import Folder
 from locum.server.roster import Roster
 from locum.server.settings import Settings
 
+# Long enough for a reply to leave before the next session competes for the processor.
+SPARE_DELAY_SECONDS = 0.01
+
 
 @dataclass(frozen=True)
 class Order:
@@ -47,6 +50,10 @@ class Seat:
     opened: anyio.Event = field(default_factory=anyio.Event)
     resting: anyio.CancelScope = field(default_factory=anyio.CancelScope)
     """Cancelled to keep the seat from being retired."""
+
+    @property
+    def agent(self) -> str:
+        return self.order.launch.agent.name
 
 
 class Seats:
@@ -147,28 +154,32 @@ class Seats:
         self._idle[conversation] = seat
         seat.resting = anyio.CancelScope()
         self._tasks.start_soon(self._retire, seat, seat.resting)
-        name = seat.order.launch.agent.name
-        alike = [each for each in self._idle.values() if each.order.launch.agent.name == name]
+        alike = [each for each in self._idle.values() if each.agent == seat.agent]
         if len(alike) > self._settings.max_idle:
             self._close(alike[0])
 
     def _stock(self, order: Order) -> None:
         """Open a spare. Without isolation that would run the user's hooks, and load files that may yet change."""
         agent = order.launch.agent
-        spare = self._spares.get(agent.name)
+        old = self._spares.get(agent.name)
         if not (self._keep_spares and agent.isolated):
             return
-        if spare and spare.order.kind == order.kind and (not spare.opened.is_set() or spare.session.usable):
+        if old and old.order.kind == order.kind and (not old.opened.is_set() or old.session.usable):
+            return
+        # In a burst of asks, a spare would slow those still opening. The last of them brings us back here.
+        opening = (each for each in self._by_token.values() if each is not old and not each.opened.is_set())
+        if any(each.agent == agent.name for each in opening):
             return
         with suppress(OSError):
             self._spares[agent.name] = self._new(order)
             self._tasks.start_soon(self._hold_spare, self._spares[agent.name])
-            if spare:
-                self._close(spare)
+            if old:
+                self._close(old)
 
     async def _hold_spare(self, seat: Seat) -> None:
         try:
             with seat.resting:
+                await anyio.sleep(SPARE_DELAY_SECONDS)
                 await self._open(seat, Progress())
                 await self._expire(seat, seat.resting)
         except (Failure, OSError):  # The next ask will meet the same failure, and report it.

@@ -68,7 +68,6 @@ class Settings(BaseSettings):
         env_nested_delimiter="__",
         env_ignore_empty=True,
         extra="forbid",
-        use_attribute_docstrings=True,
     )
 
     default_agent: str | None = None

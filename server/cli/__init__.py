@@ -3,6 +3,7 @@
 A command imports what it needs when it runs, which keeps help and completion quick.
 """
 
+import atexit
 import gc
 import os
 import signal
@@ -55,8 +56,9 @@ def _options(
 
 
 def main() -> None:
-    # Start-up is nearly all imports, which make no garbage.
-    gc.set_threshold(100_000)
+    # Start-up is nearly all imports, which make no garbage; nor is any worth collecting at exit.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
     if os.name == "posix":
         # An ignored SIGCHLD is inherited, and would cost us every child's exit status.
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)

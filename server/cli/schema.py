@@ -1,10 +1,14 @@
 """`locum schema`."""
 
-from typing import Annotated, Any, Literal
+from itertools import pairwise
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from locum.server.cli.output import AsJson, say_json
+
+if TYPE_CHECKING:
+    from pydantic.json_schema import GenerateJsonSchema
 
 Schema = dict[str, Any]
 
@@ -15,13 +19,36 @@ def schema(what: Annotated[Literal["config", "style"], typer.Argument()], as_jso
     say_json(dialect | (_config() if what == "config" else _style()))
 
 
+def _describing() -> "type[GenerateJsonSchema]":
+    """Describes each field by its docstring. Pydantic can too, but then reads the source on every start."""
+    import ast
+    import inspect
+
+    from pydantic.json_schema import GenerateJsonSchema
+
+    class Describing(GenerateJsonSchema):
+        def model_schema(self, schema: Any) -> Schema:
+            described = super().model_schema(schema)
+            for model in schema["cls"].__mro__[:-2]:
+                body = next(ast.iter_child_nodes(ast.parse(inspect.getsource(model))))
+                for pair in pairwise(ast.iter_child_nodes(body)):
+                    match pair:
+                        case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                            described["properties"].get(name, {})["description"] = text
+            return described
+
+    return Describing
+
+
 def _style() -> Schema:
     from pydantic.json_schema import models_json_schema
 
     from locum.bridge.canaries import Canaries
     from locum.bridge.style import Style
 
-    definitions = models_json_schema([(Style, "validation"), (Canaries, "validation")])[1]["$defs"]
+    definitions = models_json_schema([(Style, "validation"), (Canaries, "validation")], schema_generator=_describing())[
+        1
+    ]["$defs"]
     style: Schema = definitions.pop("Style")
     style["properties"]["canaries"]["anyOf"][0] = {"$ref": "#/$defs/Canaries"}
     return style | {"$defs": definitions}
@@ -31,7 +58,7 @@ def _config() -> Schema:
     from locum.bridge import stylebook
     from locum.server.settings import Settings
 
-    config = Settings.model_json_schema()
+    config = Settings.model_json_schema(schema_generator=_describing())
     agent = {"$ref": "#/$defs/AgentConfig"}
     names = list(dict.fromkeys([*stylebook.agent_names(), *stylebook.built_in()]))
     config["$defs"] |= {f"{name}-tools": _selection(name) for name in names}

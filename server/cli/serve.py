@@ -23,7 +23,6 @@ def serve(
 ) -> None:
     """Run the MCP server."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Until the server listens for it, with no traceback.
-    gc.disable()
     import anyio
 
     from locum.server import app, endpoint  # noqa: F401
@@ -32,7 +31,6 @@ def serve(
     settings = load_settings(roots=root, allow=allow, wait=wait)
     gc.freeze()
     gc.set_threshold(2000)
-    gc.enable()
     if http:
         anyio.run(app.serve_http, settings, host, port)
     else:
