@@ -42,6 +42,7 @@ from common import (
 )
 from drivers import DRIVERS
 
+from locum.bridge.keeper import adopt_orphans
 from locum.server.audit.script import say
 
 STYLES = ("claude", "copilot", "codex", "gemini", "opencode-1", "opencode-2")
@@ -206,6 +207,15 @@ def python_for_rivals():
     return str(max(pyenv.glob("versions/3.12.*/bin/python"), default="3.12"))
 
 
+def fork_beneath_a_reaper():
+    """rutherford waits until its orphans are reaped, which a container's init may put off for seconds."""
+    if sys.platform == "linux" and (child := os.fork()):
+        adopt_orphans()
+        while (ended := os.wait())[0] != child:
+            pass
+        sys.exit(os.waitstatus_to_exitcode(ended[1]))
+
+
 if __name__ == "__main__":
     parser = flags(__doc__)
     parser.add_argument("--agent", action="append", choices=STYLES, help="repeatable; by default all")
@@ -218,4 +228,5 @@ if __name__ == "__main__":
             DRIVERS[name].install(given.python)
     except (subprocess.SubprocessError, OSError) as error:
         sys.exit(f"Cannot install {name}: {error} Name a Python 3.12 with --python, or leave it out with --tool.")
+    fork_beneath_a_reaper()
     sys.exit(anyio.run(main, given))

@@ -53,9 +53,16 @@ def render(document: Any, suffix: str) -> str:
     return json.dumps(document, ensure_ascii=False, default=str)
 
 
+def make_private(directory: Path) -> None:
+    """Make a directory and any missing above it, each for the user alone."""
+    if not directory.is_dir():
+        make_private(directory.parent)
+        directory.mkdir(mode=0o700, exist_ok=True)
+
+
 def write_private(path: Path, text: str) -> None:
     """Replace `path` in one step, readable only by the user."""
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    make_private(path.parent)
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
     try:
         with open(descriptor, "w", encoding="utf-8") as file:

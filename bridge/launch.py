@@ -86,8 +86,7 @@ class Launch:
         return self.agent.isolated and acp.share and not (self.in_folder and acp.dir_per_session)
 
     def write_files(self) -> None:
-        self.private_cwd.mkdir(parents=True, exist_ok=True)
-        self.directory.chmod(0o700)
+        documents.make_private(self.private_cwd)
         write_all(self.private_cwd, EMPTY_REPOSITORY if self.agent.isolated else {})
         write_all(self.directory, self.recipe.files)
         self.restore_links()
@@ -99,7 +98,7 @@ class Launch:
             if not (link.is_symlink() and os.readlink(link) == target):
                 documents.remove(link)
                 if os.path.exists(target):
-                    link.parent.mkdir(parents=True, exist_ok=True)
+                    documents.make_private(link.parent)
                     documents.link(link, target)
 
 

@@ -25,7 +25,7 @@ class AskAgent(Arguments):
     effort: Name | None = None
     conversation: Name | None = Field(default=None, description="id to continue")
     cwd: str | None = Field(default=None, description="folder to share; default: the project")
-    access: Access | None = None
+    access: Access | None = Field(default=None, description="default read")
     files: Strings = Field(default=[], description="paths to attach")
     wait: Seconds | None = Field(default=None, description="seconds; 0 returns at once")
 
@@ -92,7 +92,7 @@ def offered(settings: Settings, roster: Roster, caller: Caller) -> list[dict[str
         }
         asks = name == "ask_agent"
         if asks and not caller.depth and caller.allow != "shell":
-            properties["access"] |= {"description": "for edit or shell, the user must raise the `allow` setting"}
+            properties["access"] |= {"description": "default read; for more than these, the user must raise `allow`"}
         hints = _hints(read_only=harmless if asks else offer.read_only, destructive=asks, open_world=asks)
         tools.append(_tool(name, offer.description, schema | {"properties": properties}, hints))
     for tool in tools_for(caller.roots[0] if caller.depth and caller.roots else None, caller.allow):

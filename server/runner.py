@@ -7,6 +7,7 @@ from pathlib import Path
 
 import anyio
 
+from locum.bridge import documents
 from locum.bridge.access import Access
 from locum.bridge.errors import Failure, of_disk
 from locum.bridge.launch import plan
@@ -117,9 +118,8 @@ class Runner:
         # An agent may drop a prompt that it did not answer, so what precedes one is repeated until one is answered.
         briefed = last_answered and not fresh
         preface = [] if briefed else briefing.briefing(conversation, session.launch, entry.config.instructions)
-        recap = (
-            self._recap(turn) if conversation.session_id and (fresh or conversation.session_id != session.id) else []
-        )
+        lost = conversation.session_id and (fresh or conversation.session_id != session.id)
+        recap = self._recap(turn) if lost else []
         place = {"session_id": session.id, "session_cwd": str(session.cwd)}
         if not recap:
             self._store.update(conversation, **place)
@@ -153,7 +153,7 @@ class Runner:
             notes.append(f"Built-in tools withheld at access={seat.order.access}: {names}.")
         if strays := seat.session.workplace.strays():
             shelter = self._settings.state_dir / "strays" / turn.conversation.id / str(turn.number)
-            shelter.mkdir(parents=True, exist_ok=True)
+            documents.make_private(shelter)
             for stray in strays:
                 shutil.move(stray, shelter)
             names = ", ".join(stray.name for stray in strays[:20])

@@ -140,9 +140,8 @@ class Seats:
         roots = [order.folder] if order.folder else []
         caller = Caller(roots, order.access, order.depth, call_timeout=launch.agent.style.acp.call_timeout)
         link = Link(self._url, secrets.token_urlsafe(32), order.tools, caller.listed)
-        seat = self._by_token[link.token] = Seat(
-            order, Session(self._pool, launch, link, order.access, bookmark), caller
-        )
+        session = Session(self._pool, launch, link, order.access, bookmark)
+        seat = self._by_token[link.token] = Seat(order, session, caller)
         return seat
 
     async def _open(self, seat: Seat, progress: Progress) -> None:

@@ -14,6 +14,7 @@ from dataclasses import astuple, fields
 from pathlib import Path
 from typing import Any
 
+from locum.bridge import documents
 from locum.bridge.errors import Failure
 from locum.server.records import Conversation, Outcome
 
@@ -190,7 +191,7 @@ class Store:
             raise Failure("limit", f"Cannot use the store in {self._directory}: {error}. {advice}") from error
 
     def _open(self) -> sqlite3.Connection:
-        self._directory.mkdir(parents=True, exist_ok=True, mode=0o700)
+        documents.make_private(self._directory)
         if self._locks < 0:
             self._locks = os.open(self._directory / "turns.lock", os.O_RDWR | os.O_CREAT, 0o600)
         path = self._directory / "conversations.db"

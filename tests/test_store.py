@@ -77,6 +77,7 @@ async def test_two_servers_take_turns_in_one_conversation(user):
 
 
 async def test_the_store_is_private_and_versioned_and_holds_no_token(user, locum):
+    await locum.call("list_models", agent="fake")
     token = (await locum.ask(REPORT)).report["headers"]["Authorization"].split()[1]
     await user.run("forget", (await user.json("log"))[0]["id"])
     for path in (user.state, *user.state.glob("conversations.db*")):

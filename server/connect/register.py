@@ -16,6 +16,7 @@ from locum.bridge import process
 from locum.bridge.access import Access, covers
 from locum.bridge.errors import Failure
 from locum.bridge.locate import search_path
+from locum.bridge.shapes import dig
 from locum.server.connect.clients import Client
 from locum.server.connect.config_file import ConfigFile
 from locum.server.connect.entry import NAME, with_entry
@@ -36,7 +37,7 @@ def register(client: Client, command: list[str], env: Mapping[str, str]) -> Stat
         if wanted == document:
             return "unchanged"
         text = original.edited(wanted)
-        is_new = _lookup(document, [client.servers_key, NAME]) is None
+        is_new = dig(document, client.servers_key, NAME) is None
         if is_new and (own_command := _own_command(client, command, env)):
             path.parent.mkdir(parents=True, exist_ok=True)
             _run(own_command, env)
@@ -54,7 +55,7 @@ def state(client: Client, env: Mapping[str, str]) -> str:
         document = ConfigFile.read(client.file(env)).document() if client.file(env).exists() else {}
     except (OSError, ValueError):
         return "unreadable"
-    return "connected" if _lookup(document, [client.servers_key, NAME]) else "not connected"
+    return "connected" if dig(document, client.servers_key, NAME) else "not connected"
 
 
 def is_editable(path: Path) -> bool:
@@ -82,16 +83,10 @@ def notes(client: Client, allow: Access | None) -> list[str]:
     return found
 
 
-def _lookup(document: Any, keys: list[str]) -> Any:
-    for key in keys:
-        document = document.get(key) if isinstance(document, dict) else None
-    return document
-
-
 def _refuse_other_servers(client: Client, document: dict[str, Any]) -> None:
-    if client.rival and _lookup(document, client.rival):
+    if client.rival and dig(document, *client.rival):
         raise ValueError(f"{'.'.join(client.rival)} would compete with the new entry, and must be removed")
-    entry = _lookup(document, [client.servers_key, NAME]) or {}
+    entry = dig(document, client.servers_key, NAME) or {}
     if any(key.lower().endswith("url") for key in entry):
         raise ValueError(f"its {NAME!r} entry is a server at a URL, and must be removed or renamed")
 
