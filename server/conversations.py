@@ -58,7 +58,8 @@ class Conversations:
         default = self.settings.default_agent if self.settings.default_agent in askable or not caller.depth else None
         name = name or default or next(iter(askable), None)
         if not name:
-            advice = f"Run `locum install AGENT` with one of {', '.join(self.roster.entries)}, or `locum doctor`."
+            installable = [entry.name for entry in self.roster.entries.values() if entry.styles[0].install]
+            advice = f"Run `locum install AGENT` with one of {', '.join(installable)}, or `locum doctor`."
             raise Failure("not_installed", f"No usable agent was found. {advice}")
         entry = self.roster.named(name)
         if caller.depth and not entry.nested:
