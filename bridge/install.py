@@ -23,7 +23,7 @@ def pinned_copy(style: Style, cache: Cache) -> Path:
 
 
 def _choice(style: Style, cache: Cache) -> Path:
-    return cache.directory / "agents" / f"{style.agent or style.name}.chosen"
+    return cache.directory / "agents" / f"{style.agent_name}.chosen"
 
 
 def chosen_copy(style: Style, cache: Cache) -> Path | None:

@@ -116,8 +116,8 @@ def plan(agent: Agent, folder: Path | None, access: Access, state_dir: Path) -> 
     kept = None if agent.selection is None and not agent.isolated else within(agent.selection or [], access)
     if agent.isolated and not kept:
         folder = None
-    names = [name for group in kept or () for name in (*group.names, *group.aliases)]
-    dropped = [name for group in style.tools.groups for name in (*group.names, *group.aliases) if name not in names]
+    names = [name for group in kept or () for name in group.spellings]
+    dropped = [name for group in style.tools.groups for name in group.spellings if name not in names]
 
     watched = Expander(agent.env).expand(style.login.files + style.login.watch)
     directory = state_dir / "agents" / f"{agent.name}-{digest(style.name, agent.isolated, names, folder, watched)}"

@@ -35,7 +35,7 @@ class Policy:
         """Why a tool call may not go ahead, if it may not."""
         tools, kept = self.launch.agent.style.tools, self.launch.kept
         name = dig(call, *tools.name_at.split("."))
-        group = next((group for group in tools.groups if name in (*group.names, *group.aliases)), None)
+        group = next((group for group in tools.groups if name in group.spellings), None)
         if not group and self._is_ours(call):
             return None
         kind = group.kind if group else KINDS.get(str(call.get("kind")), "other")

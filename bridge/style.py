@@ -75,6 +75,10 @@ class ToolGroup(Strict):
     leaks: str = ""
     """What of the user's own set-up these would show the model. An isolated agent cannot keep them."""
 
+    @property
+    def spellings(self) -> list[str]:
+        return self.names + self.aliases
+
 
 class Tools(Strict):
     select: Recipe | None = None
@@ -185,6 +189,10 @@ class Style(Strict):
     """The digest of a built-in style as it was verified."""
     canaries: dict[str, Any] | None = None
     """What the audit plants; by default the file NAME.canaries.json beside the style."""
+
+    @property
+    def agent_name(self) -> str:
+        return self.agent or self.name
 
     @cached_property
     def digest(self) -> str:

@@ -33,7 +33,7 @@ def built_in() -> dict[str, Style]:
 
 
 def agent_names() -> list[str]:
-    return list(dict.fromkeys(style.agent or style.name for style in built_in().values()))
+    return list(dict.fromkeys(style.agent_name for style in built_in().values()))
 
 
 def named(name: str) -> list[Style]:

@@ -37,6 +37,11 @@ class Caller:
         return self.call_timeout * 0.9
 
     @property
+    def folder(self) -> Folder | None:
+        """What its folder tools work on. Only a sub-agent has one."""
+        return self.roots[0] if self.depth and self.roots else None
+
+    @property
     def conversation(self) -> str | None:
         return self.turn.conversation.id if self.turn else None
 

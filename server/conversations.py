@@ -54,7 +54,7 @@ class Conversations:
         return self._running.get(conversation.id) or self._unstored.get(conversation.id)
 
     def agent_for(self, caller: Caller, name: str | None) -> Entry:
-        askable = [entry.name for entry in self.roster.usable if entry.nested or not caller.depth]
+        askable = [entry.name for entry in self.roster.usable if entry.is_open_to(caller.depth)]
         default = self.settings.default_agent if self.settings.default_agent in askable or not caller.depth else None
         name = name or default or next(iter(askable), None)
         if not name:
@@ -62,7 +62,7 @@ class Conversations:
             advice = f"Run `locum install AGENT` with one of {', '.join(installable)}, or `locum doctor`."
             raise Failure("not_installed", f"No usable agent was found. {advice}")
         entry = self.roster.named(name)
-        if caller.depth and not entry.nested:
+        if not entry.is_open_to(caller.depth):
             raise Failure("not_allowed", f"Sub-agents may not ask {name}. The user can set `nested = true` for it.")
         if obstacle := self.roster.obstacle(entry):
             raise obstacle

@@ -21,7 +21,7 @@ LIST_MAX_AGE = 3600
 def agents_ready(live: Conversations, caller: Caller) -> Reply:
     agents = []
     for entry in live.roster.entries.values():
-        if entry.nested or not caller.depth:
+        if entry.is_open_to(caller.depth):
             obstacle = live.roster.obstacle(entry)
             agents.append({"name": entry.name, "ready": not obstacle, "state": obstacle.kind if obstacle else "ready"})
     lines = [f"{agent['name']}: {agent['state']}" for agent in agents]

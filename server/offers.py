@@ -74,13 +74,13 @@ DELEGATION = {
 
 def names_offered(settings: Settings, depth: int, folder: Folder | None, access: Access) -> tuple[str, ...]:
     delegation = DELEGATION if depth < settings.max_depth else ()
-    return (*delegation, *(tool.name for tool in tools_for(folder if depth else None, access)))
+    return (*delegation, *(tool.name for tool in tools_for(folder, access)))
 
 
 def offered(settings: Settings, roster: Roster, caller: Caller) -> list[dict[str, Any]]:
     """The tool list, as MCP spells it."""
     tools = []
-    agents = [entry for entry in roster.usable if entry.nested or not caller.depth]
+    agents = [entry for entry in roster.usable if entry.is_open_to(caller.depth)]
     enums = {"agent": [entry.name for entry in agents], "access": list(LEVELS[: LEVELS.index(caller.allow) + 1])}
     # An agent that is not isolated runs the user's hooks, whatever its access. So may a sub-agent's sub-agent.
     harmless = not covers(caller.allow, "edit") and all(entry.config.isolate for entry in agents)
@@ -95,7 +95,7 @@ def offered(settings: Settings, roster: Roster, caller: Caller) -> list[dict[str
             properties["access"] |= {"description": "default read; for more than these, the user must raise `allow`"}
         hints = _hints(read_only=harmless if asks else offer.read_only, destructive=asks, open_world=asks)
         tools.append(_tool(name, offer.description, schema | {"properties": properties}, hints))
-    for tool in tools_for(caller.roots[0] if caller.depth and caller.roots else None, caller.allow):
+    for tool in tools_for(caller.folder, caller.allow):
         hints = _hints(read_only=tool.access == "read", destructive=True, open_world=tool.access == "shell")
         tools.append(_tool(tool.name, tool.description, tool.arguments.flat_schema(), hints))
     return tools

@@ -34,6 +34,10 @@ class Entry:
         selection = config.builtin_tools
         return config.isolate and (selection is None or selection.only == [] or selection.disable == ["*"])
 
+    def is_open_to(self, depth: int) -> bool:
+        """Whether a caller at that depth may ask it."""
+        return not depth or self.nested
+
 
 def entries_of(settings: Settings) -> list[Entry]:
     configs = dict.fromkeys(stylebook.agent_names(), AgentConfig()) | settings.agents
@@ -107,7 +111,7 @@ class Roster:
         style, name = entry.styles[0], entry.name
         if not (self.program(entry) or self.adapted(entry)):
             command = entry.config.command[0] if entry.config.command else style.acp.command
-            how = f"Run `locum install {style.agent or style.name}`" if style.install else "Install it"
+            how = f"Run `locum install {style.agent_name}`" if style.install else "Install it"
             how = "Correct" if entry.config.command else f"{how}, or set"
             places = ", ".join([*style.places, *locate.USUAL_PLACES])
             cause = f"{name} is not installed: no program {command} on PATH or in {places}."

@@ -142,7 +142,7 @@ async def call_tool(call: Call, name: str, arguments: dict[str, Any]) -> Reply:
 
 async def _dispatch(call: Call, name: str, arguments: dict[str, Any]) -> Reply:
     caller, settings = call.caller, call.live.settings
-    folder = caller.roots[0] if caller.roots else None
+    folder = caller.folder
     names = offers.names_offered(settings, caller.depth, folder, caller.allow)
     try:
         if name not in names:

@@ -73,9 +73,7 @@ async def admit(agent: Agent, reported: str | None, progress: Progress, cache: C
 
 def _refusal(agent: Agent, version: str | None, reason: str) -> Failure:
     style = agent.style
-    pinned = (
-        f"Run `locum install {style.agent or style.name}` for the verified version, or set" if style.install else "Set"
-    )
+    pinned = f"Run `locum install {style.agent_name}` for the verified version, or set" if style.install else "Set"
     return Failure(
         "not_isolated",
         f"{agent.name} {version or ''} was not given the prompt: {reason} {pinned} `isolate = false` under "

@@ -90,5 +90,5 @@ async def run_trials(agent: Agent, cache: Cache) -> tuple[Trial, Trial]:
 
 
 def _vouched_for(agent: Agent) -> set[str]:
-    kept = {name for group in agent.selection or () for name in (*group.names, *group.aliases)}
+    kept = {name for group in agent.selection or () for name in group.spellings}
     return kept | set(agent.style.acp.isolate.always_offers if agent.style.acp.isolate else ())

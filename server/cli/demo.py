@@ -54,7 +54,7 @@ async def _run(users: "Roster", progress: "Progress") -> dict[str, Any]:
     entries = []
     for style in list(stylebook.built_in().values())[:2]:
         program = await install.install(style, users.env, users.cache, progress)
-        entries.append(Entry(style.agent or style.name, AgentConfig(command=[str(program)]), [style]))
+        entries.append(Entry(style.agent_name, AgentConfig(command=[str(program)]), [style]))
     shown = await _delegate([await users.resolve(entry, progress) for entry in entries], users, progress)
     return shown | {"audits": [await audit.examine(users, entry, progress) for entry in entries]}
 
