@@ -17,10 +17,10 @@ import anyio
 import psutil
 from anyio import to_thread
 
-from locum.bridge import stylebook
-from locum.bridge.canaries import builtin_canaries
+from locum.bridge.style import loader
+from locum.bridge.style.canaries import builtin_canaries
 from locum.server import __version__
-from locum.server.audit.model import scripted_model
+from locum.server.audit.mock_model.model import scripted_model
 from locum.server.audit.planting import plant
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
@@ -29,7 +29,7 @@ import harness
 import pinned
 
 MB = 1_000_000
-MOST_FAULTS_SHOWN = 20
+MAX_FAULTS_SHOWN = 20
 
 
 class WrongAnswer(Exception):
@@ -75,7 +75,7 @@ async def real_user(style):
 
 
 def agent_of(style):
-    return stylebook.built_in()[style].agent or style
+    return loader.built_in()[style].agent or style
 
 
 def processes_of(user):
@@ -203,6 +203,6 @@ class Report:
 
     def status(self):
         if self.faults:
-            shown = (f"- {' '.join(fault.split())[:600]}" for fault in self.faults[:MOST_FAULTS_SHOWN])
+            shown = (f"- {' '.join(fault.split())[:600]}" for fault in self.faults[:MAX_FAULTS_SHOWN])
             print(f"\nFailed checks: {len(self.faults)}", *shown, sep="\n")
         return int(bool(self.faults))

@@ -15,7 +15,7 @@ from common import agent_of, harness, pinned, require
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
-from locum.bridge import stylebook
+from locum.bridge.style import loader
 
 HOME = pinned.CACHE.directory / "rivals"
 INSTALL_SECONDS = 900
@@ -144,7 +144,7 @@ class Acpx(Driver):
     async def started(self):
         self.move_provider_to_environment()
         self.env["ACPX_GEMINI_ACP_STARTUP_TIMEOUT_MS"] = "120000"  # Several at once can pass its usual limit.
-        acp = stylebook.built_in()[self.style].acp
+        acp = loader.built_in()[self.style].acp
         config = self.user.home / ".acpx/config.json"
         config.parent.mkdir(exist_ok=True)
         # Without this it would download an adapter of its own.

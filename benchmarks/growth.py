@@ -7,10 +7,10 @@ from pathlib import Path
 
 from common import MB, checked, harness, median_ms, processes_of, require, sampling, say_back, scratch_user, timed
 
-from locum.server.records import Conversation, Outcome
-from locum.server.store import Store
+from locum.server.store.database import Store
+from locum.server.store.records import Conversation, Outcome
 
-MOST_GROWTH = 10 * 1.2
+MAX_GROWTH = 10 * 1.2
 CHUNK = "word " * 20
 LOGS = {"`locum log`": 20, "`locum log --last 0`": 0}
 

@@ -21,7 +21,7 @@ import anyio
 from common import Report, end, flags, harness, left_after, positive, processes_of, scratch_user
 from mcp import MCPError
 
-from locum.server.store import Store
+from locum.server.store.database import Store
 
 CALLERS = 4
 LONGEST_LIFE_SECONDS = 1

@@ -42,8 +42,8 @@ from common import (
 )
 from drivers import DRIVERS
 
-from locum.bridge.keeper import adopt_orphans
-from locum.server.audit.script import say
+from locum.bridge.system.supervisor import adopt_orphans
+from locum.server.audit.mock_model.script import say
 
 STYLES = ("claude", "copilot", "codex", "gemini", "opencode-1", "opencode-2")
 GAP_SECONDS = 2

@@ -16,11 +16,11 @@ import anyio
 
 from locum.server.folder.paths import Folder
 from locum.server.folder.search import ripgrep
-from locum.server.folder.tools import ReadFile, SearchFiles, Workbench, read_file, search_files
+from locum.server.tools.folder import FolderContext, ReadFile, SearchFiles, read_file, search_files
 
 FILES = 50_000
 RUNS = 9
-MOST_RATIO = 4
+MAX_RATIO = 4
 CASES = {
     "rare word": (SearchFiles(pattern="needle"), ["needle"]),
     "regex, no match": (SearchFiles(pattern=r"\w+_\d{7}\("), [r"\w+_\d{7}\("]),
@@ -50,7 +50,7 @@ def time_ripgrep(top: Path, arguments: list[str]) -> float:
     return time.perf_counter() - start
 
 
-async def time_search(bench: Workbench, arguments: SearchFiles, reads: list[float]) -> float:
+async def time_search(bench: FolderContext, arguments: SearchFiles, reads: list[float]) -> float:
     async def keep_reading() -> None:
         while True:
             due = time.perf_counter() + 0.01
@@ -68,7 +68,7 @@ async def time_search(bench: Workbench, arguments: SearchFiles, reads: list[floa
 
 
 async def main(top: Path) -> int:
-    bench = Workbench(Folder.root(top, [], []), os.environ, 0, print)
+    bench = FolderContext(Folder.root(top, [], []), os.environ, 0, print)
     print("| Case | ripgrep | search_files | Ratio | Slowest read_file meanwhile |\n|---|---|---|---|---|")
     ratios = []
     for name, (ours, theirs) in CASES.items():
@@ -77,7 +77,7 @@ async def main(top: Path) -> int:
         plain, tool = (statistics.median(times) * 1000 for times in zip(*pairs, strict=True))
         ratios.append(tool / plain)
         print(f"| {name} | {plain:.0f} ms | {tool:.0f} ms | {tool / plain:.1f}x | {max(reads) * 1000:.0f} ms |")
-    return int(max(ratios) > MOST_RATIO)
+    return int(max(ratios) > MAX_RATIO)
 
 
 if __name__ == "__main__":

@@ -34,9 +34,9 @@ from common import (
     scratch_user,
     timed,
 )
-from growth import MOST_GROWTH, long_answers, stored_conversations
+from growth import MAX_GROWTH, long_answers, stored_conversations
 
-from locum.server.audit import script
+from locum.server.audit.mock_model import script
 
 PART_SECONDS = 600
 TURN_MS = 10
@@ -184,7 +184,7 @@ def figure_row(report, case, value, unit, most):
 
 
 def growth_row(report, case, small, large, unit):
-    verdict = report.check(large <= small * MOST_GROWTH, f"{case}: {small:.1f}, then {large:.1f} {unit}")
+    verdict = report.check(large <= small * MAX_GROWTH, f"{case}: {small:.1f}, then {large:.1f} {unit}")
     return [case, amount(small, unit), amount(large, unit), f"{large / small:.1f}x", verdict]
 
 

@@ -29,7 +29,7 @@ SETTINGS = {"turn_timeout": 20, "idle_timeout": 2, "max_depth": 3}
 CALL_SECONDS = 60
 NOTICE_SECONDS = 1
 WARM_UP_TURNS = 300
-MOST_GROWTH_MB = 10
+MAX_GROWTH_MB = 10
 MARK = re.compile(r"<(\d+)\.\d+>")
 
 
@@ -203,7 +203,7 @@ async def main(options):
         if (ends := storm.ends[kind])
     ]
     report.table(["Turn", "Count", "Ended as", "Wrong"], rows)
-    most = {name: round(before[name] + MOST_GROWTH_MB * (name == "Memory, MB"), 1) for name in before}
+    most = {name: round(before[name] + MAX_GROWTH_MB * (name == "Memory, MB"), 1) for name in before}
     most["Other processes"] = 0
     rows = [
         [name, before[name], now, most[name], report.check(now <= most[name], f"{name}: {before[name]}, then {now}")]

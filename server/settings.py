@@ -9,12 +9,11 @@ import platformdirs
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, StringConstraints, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 
-from locum.bridge import documents
 from locum.bridge.access import Access
-from locum.bridge.errors import Failure, problems
-from locum.bridge.selection import Selection
-from locum.bridge.shapes import merge
-from locum.bridge.style import Strict
+from locum.bridge.agents.config import AgentConfig
+from locum.bridge.errors import LocumError, describe_faults
+from locum.bridge.system import files
+from locum.bridge.system.jsondata import merge
 
 
 def config_path() -> Path:
@@ -38,28 +37,7 @@ def _listed(value: Any) -> Any:
 
 Place = Annotated[Path, AfterValidator(beside_config)]
 Seconds = Annotated[float, Field(gt=0, le=10**7)]
-Plain = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
 AgentName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]{0,39}$")]
-
-
-class AgentConfig(Strict):
-    style: str | None = None
-    """A built-in style's name, or a style file's path. By default the agent's name."""
-    command: Annotated[list[Plain], Field(min_length=1)] | None = None
-    """Replaces the style's command."""
-    env: dict[Annotated[str, StringConstraints(pattern=r"^[^=\x00]+$")], Plain] = {}
-    """Variables to add."""
-    unset: list[str] = []
-    """Variables to withhold."""
-    model: str | None = None
-    effort: str | None = None
-    instructions: str = ""
-    """Put before the first prompt of each conversation."""
-    isolate: bool = True
-    nested: bool | None = None
-    """Whether sub-agents may ask it. By default, only if it is isolated and keeps no built-in tool."""
-    builtin_tools: Selection | None = None
-    """Which of its own tools it keeps."""
 
 
 class Settings(BaseSettings):
@@ -107,12 +85,12 @@ def sources(**flags: Any) -> dict[str, dict[str, Any]]:
     """What each source sets, weakest first."""
     path = config_path()
     try:
-        in_file = documents.read(path, ".toml")
+        in_file = files.read(path, ".toml")
         in_environment = EnvSettingsSource(Settings)()
     except SettingsError as error:
-        raise Failure("bad_input", f"Bad LOCUM_* variable: {error}. Give it as JSON, or unset it.") from error
+        raise LocumError("bad_input", f"Bad LOCUM_* variable: {error}. Give it as JSON, or unset it.") from error
     if in_file is None and os.environ.get("LOCUM_CONFIG"):
-        raise Failure("bad_input", f"LOCUM_CONFIG names {path}, which does not exist. Correct or unset it.")
+        raise LocumError("bad_input", f"LOCUM_CONFIG names {path}, which does not exist. Correct or unset it.")
     given = {name: value for name, value in flags.items() if value not in (None, [])}
     return {str(path): in_file or {}, "environment": in_environment, "flag": given}
 
@@ -126,7 +104,7 @@ def load_settings(**flags: Any) -> Settings:
         return Settings(**{key.replace("_", "-", key.startswith("_")): value for key, value in merged.items()})
     except ValidationError as error:
         advice = f"Correct it in {config_path()}, the LOCUM_* variable or the flag; see `locum schema config`."
-        raise Failure("bad_input", f"Bad setting. {problems(error)}. {advice}") from error
+        raise LocumError("bad_input", f"Bad setting. {describe_faults(error)}. {advice}") from error
 
 
 def users_environment() -> dict[str, str]:

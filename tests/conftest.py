@@ -3,9 +3,9 @@ import pytest
 from harness import User
 from hypothesis import settings
 
-from locum.bridge import stylebook
-from locum.bridge.canaries import builtin_canaries
-from locum.server.audit.model import scripted_model
+from locum.bridge.style import loader
+from locum.bridge.style.canaries import builtin_canaries
+from locum.server.audit.mock_model.model import scripted_model
 from locum.server.audit.planting import plant
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -62,7 +62,7 @@ def own(user, model, agent_bins):
         planted = plant(user.home.parent, everything, model.url, provider_only=not canaries)
         path = [str(agent_bins[name]) for name in (*styles, "node")]
         user.env |= planted.env | {"PATH": ":".join([*path, "/usr/bin", "/bin"])}
-        names = [stylebook.built_in()[style].agent or style for style in styles]
+        names = [loader.built_in()[style].agent or style for style in styles]
         user.configure(agents={name: config or {} for name in names}, **settings)
         return planted
 

@@ -12,11 +12,13 @@ from pathlib import Path
 import anyio
 import platformdirs
 
-from locum.bridge import install, locate, stylebook
-from locum.bridge.cache import Cache
+from locum.bridge.agents import install
+from locum.bridge.style import loader
+from locum.bridge.system import programs
+from locum.bridge.system.cache import Cache
 
 CACHE = Cache(Path(os.environ.get("TEST_CACHE") or platformdirs.user_cache_path("locum-tests")))
-STYLES = [name for name, style in stylebook.built_in().items() if style.install]
+STYLES = [name for name, style in loader.built_in().items() if style.install]
 NODE_MAJOR = 22
 CONFORMANCE = "@modelcontextprotocol/conformance@0.1.16"
 CONFORMANCE_BIN = CACHE.directory / "conformance/node_modules/.bin/conformance"
@@ -25,14 +27,14 @@ CONFORMANCE_BIN = CACHE.directory / "conformance/node_modules/.bin/conformance"
 def node_folder():
     """The folder of a Node that can run every agent, or None."""
     env = {**os.environ, "PATH": f"{CACHE.directory}/node/bin:{os.environ['PATH']}"}
-    node = anyio.run(locate.find_node, NODE_MAJOR, env, CACHE)
+    node = anyio.run(programs.find_node, NODE_MAJOR, env, CACHE)
     version = subprocess.check_output([node, "--version"], text=True) if node else "v0"
     return node.parent if int(version[1:].split(".")[0]) >= NODE_MAJOR else None
 
 
 def bins():
     """The folder of each style's program, and of `node`. A missing one is an error, never a reason to skip."""
-    programs = {name: install.pinned_copy(stylebook.built_in()[name], CACHE) for name in STYLES}
+    programs = {name: install.pinned_copy(loader.built_in()[name], CACHE) for name in STYLES}
     missing = [name for name, program in programs.items() if not program.exists()]
     assert not missing, f"{missing} not installed. Run tests/run, which installs them."
     return {name: program.parent for name, program in programs.items()} | {"node": node_folder()}

@@ -6,7 +6,7 @@ import pytest
 from harness import FAKE, TESTS, fake
 from pinned import CACHE, STYLES
 
-from locum.bridge import stylebook
+from locum.bridge.style import loader
 
 pytestmark = pytest.mark.anyio
 real = pytest.mark.real
@@ -41,7 +41,7 @@ async def test_every_agent_passes_the_audit_and_leaks_without_isolation(user, ow
     [report] = json.loads(done.stdout)
     isolated, as_it_is = report["isolated"], report["as_it_is"]
     assert (done.returncode, report["passed"]) == (0, True), isolated
-    assert report["version"] in stylebook.built_in()[style].verified
+    assert report["version"] in loader.built_in()[style].verified
     assert (isolated["hidden_requests"], isolated["our_tools_work"]) == (0, True)
     assert len(as_it_is["leaks"]) > 10
     assert as_it_is["builtin_tools"]
@@ -53,7 +53,7 @@ async def test_the_audit_fails_when_a_switch_is_removed_and_the_agent_is_then_re
     def weaken(style):
         del style["acp"]["isolate"]["meta"]["claudeCode"]["options"]["settingSources"]
 
-    own("claude", config={"style": own_style(user, stylebook.BUILT_IN / "claude.json", weaken)})
+    own("claude", config={"style": own_style(user, loader.BUILT_IN / "claude.json", weaken)})
     done = await user.run("audit", "claude", "--show-request")
     assert done.returncode == 1
     assert "claude, isolated: leaks:" in done.stdout

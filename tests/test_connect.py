@@ -12,7 +12,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from locum.bridge import documents
+from locum.bridge.system import files
 from locum.server.connect import jsonc
 
 LOCUM = [sys.executable, "-m", "locum.server"]
@@ -90,7 +90,7 @@ class User:
         program.chmod(0o755)
 
     def entry(self, client):
-        return documents.read(self.file(client))[PLACES[client][1]]["locum"]
+        return files.read(self.file(client))[PLACES[client][1]]["locum"]
 
 
 @pytest.fixture
@@ -207,7 +207,7 @@ def test_a_file_that_cannot_take_the_entry_is_named_and_left_alone(user, client,
 def test_print_shows_the_entry_and_touches_nothing(user):
     user.has_program("codex", 'echo > "$HOME/ran"')
     before = set(user.home.rglob("*"))
-    printed = documents.parse(user.connect("codex", "--print").stdout, ".toml")
+    printed = files.parse(user.connect("codex", "--print").stdout, ".toml")
     assert printed["mcp_servers"]["locum"]["command"] == sys.executable
     assert set(user.home.rglob("*")) == before
 
@@ -311,7 +311,7 @@ def test_putting_a_value_in_any_json_changes_only_that_value(table, data):
     pieces = json.JSONEncoder().iterencode({"outer": table})
     text = "".join(piece + data.draw(GAPS) for piece in pieces)
     edited = jsonc.put(text, ["outer", key], {"x": ["y"]})
-    assert documents.parse(edited, ".json") == {"outer": table | {key: {"x": ["y"]}}}
+    assert files.parse(edited, ".json") == {"outer": table | {key: {"x": ["y"]}}}
     remaining = iter(edited)
     assert key in table or all(character in remaining for character in text)
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from harness import TOKEN
 
-from locum.bridge import documents
-from locum.server.audit.script import call, say
+from locum.bridge.system import files
+from locum.server.audit.mock_model.script import call, say
 
 pytestmark = [pytest.mark.anyio, pytest.mark.real]
 
@@ -55,7 +55,7 @@ async def test_a_lead_has_a_change_made_and_reviewed(user, own, model):
     [lead] = await user.json("log")
     team = {each["agent"]: each["access"] for each in (lead, *lead["children"])}
     assert team == {"lead": "edit", "implementer": "edit", "reviewer": "read"}
-    for member in documents.read(EXAMPLES / "team.toml")["agents"].values():
+    for member in files.read(EXAMPLES / "team.toml")["agents"].values():
         assert any(member["instructions"] in request.prompt for request in model.requests)
 
 
@@ -70,9 +70,9 @@ async def test_a_client_with_the_token_asks_over_http(user, own):
 async def test_a_model_is_picked_by_its_meta_and_no_other_is_used(user, own, model):
     own("qwen", canaries=False)
     path = user.home / ".qwen/settings.json"
-    settings = documents.read(path)
+    settings = files.read(path)
     settings["modelProviders"]["openai"][0]["generationConfig"] = {"contextWindowSize": 54321}
-    path.write_text(documents.render(settings, ".json"))
+    path.write_text(files.render(settings, ".json"))
 
     refused = await python(user, "free_models.py", say("hello"), "qwen", "contextLimit", 1)
     assert (refused.returncode, model.requests) == (1, [])

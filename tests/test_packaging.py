@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from locum.server.audit.script import call
+from locum.server.audit.mock_model.script import call
 
 CHECKOUT = Path(__file__).parent.parent
 UV = [sys.executable, "-m", "uv", "--quiet"]
@@ -48,7 +48,7 @@ def test_the_wheel_holds_every_source_and_data_file_and_no_other(repository, whe
     with zipfile.ZipFile(wheel) as archive:
         shipped = {name for name in archive.namelist() if ".dist-info/" not in name}
     assert {"locum/server/__main__.py", "locum/styles/codex.json"} < shipped
-    assert shipped == {f"locum/{path.relative_to(repository)}" for path in files}
+    assert shipped == {f"locum/{path.relative_to(repository)}".replace("server/public/", "") for path in files}
 
 
 @pytest.mark.real

@@ -106,7 +106,7 @@ async def test_however_the_server_ends_no_descendant_is_left(user, ending):
 
 
 async def test_the_keeper_for_systems_with_no_subreaper_finds_children_by_group_and_mark():
-    script = "import sys; from locum.bridge.keeper import keep; keep(int(sys.argv[1]), 'a-mark', sys.argv[2:], False)"
+    script = "import sys; from locum.bridge.system.supervisor import keep; keep(int(sys.argv[1]), 'a-mark', sys.argv[2:], False)"
     brood = "(trap '' TERM; sleep 600) & (setsid sleep 600 & echo $!); (env -i sleep 600 & echo $!); wait"
     leash, holder = os.pipe()
     command = [sys.executable, "-c", script, str(leash), "sh", "-c", brood]

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from locum.bridge.rpc import messages
-from locum.bridge.template import Expander, pick
-from locum.server.briefing import compose
-from locum.server.cli.output import harmless
-from locum.server.paging import MAX_LINES, page_of
+from locum.bridge.acp.jsonrpc import messages
+from locum.bridge.style.template import Expander, pick
+from locum.server.cli.output import escape_controls
+from locum.server.core.prompt import compose
+from locum.server.tools.paging import MAX_LINES, page_of
 
 documents = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(),
@@ -83,5 +83,6 @@ def test_a_prompt_arrives_as_typed_behind_a_word(preface, prompt):
 @given(st.text(st.characters(max_codepoint=0xFF)))
 def test_printed_text_holds_no_control_code(text):
     assert all(
-        character in "\t\n" or not (character < " " or "\x7f" <= character < "\xa0") for character in harmless(text)
+        character in "\t\n" or not (character < " " or "\x7f" <= character < "\xa0")
+        for character in escape_controls(text)
     )

@@ -9,8 +9,8 @@ import anyio
 import pytest
 from harness import LOCUM
 
-from locum.bridge import stylebook
-from locum.server.audit.script import call, pause
+from locum.bridge.style import loader
+from locum.server.audit.mock_model.script import call, pause
 
 pytestmark = [pytest.mark.anyio, pytest.mark.real]
 
@@ -96,7 +96,7 @@ async def test_a_sub_agent_gets_no_second_server_from_its_own_registration(user,
     name = await register(client)
     # At this depth the agent has no ask_agent, unless a second server takes it for a caller of its own.
     user.configure(agents={name: {"isolate": isolate}}, max_depth=1)
-    server = stylebook.built_in()[client].acp.server_name or "locum"
+    server = loader.built_in()[client].acp.server_name or "locum"
     async with user.stdio("--wait", 120) as locum:
         read = await locum.ask(READ_NOTE if isolate else own_way(client, server, "read_file", path="note.txt"))
         offered = "".join(request.text for request in model.requests)

@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from locum import styles
-from locum.bridge.canaries import Canaries, builtin_canaries
-from locum.bridge.errors import Failure
-from locum.server.audit.dialects import read_request
-from locum.server.audit.model import MODELS, scripted_model
+from locum.bridge.errors import LocumError
+from locum.bridge.style.canaries import Canaries, builtin_canaries
+from locum.server.audit.mock_model.api_formats import read_request
+from locum.server.audit.mock_model.model import MODELS, scripted_model
+from locum.server.audit.mock_model.script import Call, Fail, Say, call, fail, next_move, pause, say, steps
 from locum.server.audit.planting import plant
-from locum.server.audit.script import Call, Fail, Say, call, fail, next_move, pause, say, steps
 
 pytestmark = pytest.mark.anyio
 
@@ -254,5 +254,5 @@ def test_a_file_outside_the_made_up_home_is_refused(place):
 
 
 def test_a_root_that_would_break_out_of_quotes_is_refused(tmp_path):
-    with pytest.raises(Failure, match="TMPDIR"):
+    with pytest.raises(LocumError, match="TMPDIR"):
         plant(tmp_path / "it's", [], URL)

@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 from harness import TESTS, fake, steps
 
-from locum.bridge import stylebook
+from locum.bridge.style import loader
 
 pytestmark = pytest.mark.anyio
 
@@ -77,7 +77,7 @@ async def test_a_style_with_an_unknown_key_is_rejected(user):
 async def test_the_schemas_accept_good_files_and_know_each_agents_tools(user):
     config = jsonschema.Draft202012Validator(await user.json("schema", "config"))
     style = jsonschema.Draft202012Validator(await user.json("schema", "style"))
-    for path in [TESTS / "fake.json", *(stylebook.BUILT_IN / f"{name}.json" for name in stylebook.built_in())]:
+    for path in [TESTS / "fake.json", *(loader.BUILT_IN / f"{name}.json" for name in loader.built_in())]:
         style.validate(json.loads(path.read_text()))
     config.validate(tomllib.loads(user.config.read_text()))
     for agents, valid in [
@@ -91,8 +91,8 @@ async def test_the_schemas_accept_good_files_and_know_each_agents_tools(user):
 
 
 def test_every_built_in_style_is_sealed_or_says_why_it_cannot_isolate():
-    for style in stylebook.built_in().values():
+    for style in loader.built_in().values():
         if style.acp.isolate:
             assert style.seal == style.digest, f"Audit {style.name}, then set its seal to {style.digest}"
         else:
-            assert "cannot be isolated" in stylebook.notes_of(style)
+            assert "cannot be isolated" in loader.notes_of(style)

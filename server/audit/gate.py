@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from locum.bridge import stylebook
-from locum.bridge.cache import Cache, digest, stamp
-from locum.bridge.errors import Failure
-from locum.bridge.launch import Agent
+from locum.bridge.agents.launch import Agent
+from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
+from locum.bridge.style import loader
+from locum.bridge.system.cache import Cache, digest, stamp
 
 if TYPE_CHECKING:
-    from locum.server.audit.trial import Trial
+    from locum.server.audit.run import Trial
 
 
 def verdict_key(agent: Agent, version: str | None) -> str:
@@ -35,7 +35,7 @@ def standing(agent: Agent, cache: Cache) -> str:
         return "off"
     if verdict and verdict["findings"]:
         return "failed the audit"
-    if agent.version and stylebook.is_verified(agent.style, agent.version):
+    if agent.version and loader.is_verified(agent.style, agent.version):
         return "verified"
     return "passed the audit" if verdict else "audited on first use"
 
@@ -45,18 +45,18 @@ async def admit(agent: Agent, reported: str | None, progress: Progress, cache: C
     surprise = reported if reported and reported not in (agent.version or "").split() else None
     version = surprise or agent.version
     # With no version yet, the process has still to report one. If it never does, nothing is verified.
-    verified = stylebook.is_verified(agent.style, version) and (version or reported is None)
+    verified = loader.is_verified(agent.style, version) and (version or reported is None)
     key = verdict_key(agent, agent.version)
     if verified and not (cache.get(key) or {}).get("findings"):
         return
 
     async def audit() -> dict[str, object]:
-        from locum.server.audit.trial import run_trial
+        from locum.server.audit.run import run_trial
 
         progress.report(f"auditing {agent.name} {version or ''}, which has not been verified")
         try:
             trial = await run_trial(agent, cache, isolated=True)
-        except Failure as failure:
+        except LocumError as failure:
             raise _refusal(agent, version, f"the audit could not run. {failure}") from failure
         if trial.error and not trial.findings:
             raise _refusal(agent, version, f"the audit could not finish. {trial.error}")
@@ -71,10 +71,10 @@ async def admit(agent: Agent, reported: str | None, progress: Progress, cache: C
         raise _refusal(agent, version, f"in the audit's temporary home it ran as version {verdict['version']}.")
 
 
-def _refusal(agent: Agent, version: str | None, reason: str) -> Failure:
+def _refusal(agent: Agent, version: str | None, reason: str) -> LocumError:
     style = agent.style
     pinned = f"Run `locum install {style.agent_name}` for the verified version, or set" if style.install else "Set"
-    return Failure(
+    return LocumError(
         "not_isolated",
         f"{agent.name} {version or ''} was not given the prompt: {reason} {pinned} `isolate = false` under "
         f"[agents.{agent.name}] to run it as it is. `locum audit {agent.name}` shows more.",

@@ -8,11 +8,11 @@ from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
-from locum.bridge import documents
-from locum.bridge.canaries import Canaries, builtin_canaries
-from locum.bridge.errors import Failure
-from locum.bridge.shapes import merge
-from locum.server.audit.dialects import Request
+from locum.bridge.errors import LocumError
+from locum.bridge.style.canaries import Canaries, builtin_canaries
+from locum.bridge.system import files
+from locum.bridge.system.jsondata import merge
+from locum.server.audit.mock_model.api_formats import Request
 
 _PLACEHOLDER = re.compile(r"\{(url|home|project)\}|\{(canary|tripwire):([^{}]+)\}")
 
@@ -59,7 +59,9 @@ def plant(root: Path, canaries: Sequence[Canaries], url: str, *, provider_only: 
     root = root.resolve()
     # Paths go inside quotes in planted commands and scripts.
     if set(root.as_posix()) & set("'\"\\\n"):
-        raise Failure("bad_input", f"Cannot plant canaries in {root}. Set TMPDIR to a path with no quote or backslash.")
+        raise LocumError(
+            "bad_input", f"Cannot plant canaries in {root}. Set TMPDIR to a path with no quote or backslash."
+        )
     planted = Planted(root / "home", root / "home" / "project")
     places = {"url": url, "home": planted.home.as_posix(), "project": planted.project.as_posix()}
 
@@ -91,7 +93,7 @@ def plant(root: Path, canaries: Sequence[Canaries], url: str, *, provider_only: 
     heads = {f"{top}/.git/HEAD": "ref: refs/heads/main\n" for top in ("home", "project")}
     for place, content in reduce(partial(merge, join_lists=True), (setup.files for setup in setups), heads).items():
         path = planted.path(fill(place))
-        planted.contents[path] = documents.render(fill(content), path.suffix).encode()
+        planted.contents[path] = files.render(fill(content), path.suffix).encode()
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(planted.contents[path])
     return planted

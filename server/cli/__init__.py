@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from locum.bridge.errors import Failure
+from locum.bridge.errors import LocumError
 from locum.server import __version__
 from locum.server.cli import ask, audit, connect, demo, doctor, install, log, models, schema, serve
 from locum.server.cli.output import exit_code, say, say_json, tell
@@ -52,7 +52,7 @@ def _options(
     version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_show_version)] = False,
 ) -> None:
     if os.name == "nt":
-        raise Failure("not_installed", "Locum does not run on Windows itself. Install and run it inside WSL.")
+        raise LocumError("not_installed", "Locum does not run on Windows itself. Install and run it inside WSL.")
 
 
 def main() -> None:
@@ -69,7 +69,7 @@ def main() -> None:
         setattr(sys, name, stream)
     try:
         app(prog_name="locum")
-    except Failure as failure:
+    except LocumError as failure:
         tell(f"error: {failure.kind}: {failure}")
         if "--json" in sys.argv:
             say_json({"status": "failed", "error": failure.kind, "message": str(failure)})

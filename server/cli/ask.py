@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from locum.bridge.access import Access
-from locum.server.cli.output import AsJson, exit_code, harmless, live_status, say_json, tell
+from locum.server.cli.output import AsJson, escape_controls, exit_code, live_status, say_json, tell
 
 if TYPE_CHECKING:
-    from locum.server.callers import Caller
-    from locum.server.conversations import Conversations
-    from locum.server.offers import AskAgent
-    from locum.server.turns import Turn
+    from locum.server.core.caller import Caller
+    from locum.server.core.service import Service
+    from locum.server.core.turn import Turn
+    from locum.server.tools.registry import AskAgent
 
 INTERRUPTED = 130
 
@@ -45,12 +45,13 @@ def ask(
     """Ask an agent. The answer goes to standard output, all else to standard error."""
     import anyio
 
-    from locum.server import app, replies
-    from locum.server.callers import Caller, as_roots, default_roots
-    from locum.server.conversations import MAX_PROMPT_CHARACTERS
-    from locum.server.offers import AskAgent
-    from locum.server.paging import Page
+    from locum.server import api as app
+    from locum.server.core.caller import Caller, as_roots, default_roots
+    from locum.server.core.service import MAX_PROMPT_CHARACTERS
     from locum.server.settings import load_settings
+    from locum.server.tools import replies
+    from locum.server.tools.paging import Page
+    from locum.server.tools.registry import AskAgent
 
     raw = sys.stdin.buffer.read(4 * MAX_PROMPT_CHARACTERS + 4) if prompt == "-" else prompt.encode(errors="replace")
     arguments = {"agent": agent, "model": model, "effort": effort, "conversation": conversation, "access": access}
@@ -75,13 +76,13 @@ def ask(
     raise typer.Exit(INTERRUPTED if turn.outcome.status == "stopped" else exit_code(turn.outcome.error))
 
 
-async def _follow(live: "Conversations", caller: "Caller", given: "AskAgent", *, streaming: bool) -> "Turn":
+async def _follow(live: "Service", caller: "Caller", given: "AskAgent", *, streaming: bool) -> "Turn":
     """Run the turn to its end. Ctrl-C stops it, and what it had said is kept."""
     import signal
 
     import anyio
 
-    from locum.server.replies import doing
+    from locum.server.tools.replies import doing
 
     async def stop_on_interrupt() -> None:
         async for _ in interrupts:
@@ -106,7 +107,7 @@ def _printer(turn: "Turn", hush: Callable[[], None]) -> Callable[[str], None]:
         text = joiner.decode(chunk.encode("utf-16-le", "surrogatepass"))
         hush()
         try:
-            print(harmless(text) if sys.stdout.isatty() else text, end="", flush=True)
+            print(escape_controls(text) if sys.stdout.isatty() else text, end="", flush=True)
         except OSError:
             turn.stop("Standard output was closed.")
 

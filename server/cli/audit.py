@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from locum.bridge.errors import Failure
+from locum.bridge.errors import LocumError
 from locum.server.cli.output import AsJson, live_status, say, say_json, say_table
 
 if TYPE_CHECKING:
+    from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent
     from locum.bridge.progress import Progress
-    from locum.server.audit.trial import Trial
-    from locum.server.roster import Entry, Roster
+    from locum.server.audit.run import Trial
 
 Report = dict[str, Any]
 HEADINGS = ["agent", "run", "bytes", "hidden requests", "built-in tools", "leaks", "our tools"]
@@ -28,13 +28,13 @@ def audit(
     import anyio
 
     from locum.bridge.progress import Progress
-    from locum.server.app import users_roster
+    from locum.server.api import users_roster
     from locum.server.settings import load_settings
 
     roster, progress = users_roster(load_settings()), Progress()
     entries = [roster.named(agent)] if agent else [each for each in roster.usable if each.styles[0].acp.isolate]
     if not entries:
-        raise Failure("not_installed", "No agent was found to audit. Run `locum install AGENT`, or `locum doctor`.")
+        raise LocumError("not_installed", "No agent was found to audit. Run `locum install AGENT`, or `locum doctor`.")
     with live_status(lambda: progress.doing):
         reports = [anyio.run(examine, roster, entry, progress, show_request) for entry in entries]
     if as_json:
@@ -44,9 +44,11 @@ def audit(
     raise typer.Exit(0 if all(report["passed"] for report in reports) else 1)
 
 
-async def examine(roster: "Roster", entry: "Entry", progress: "Progress", with_requests: bool = False) -> Report:
+async def examine(
+    roster: "AgentRegistry", entry: "ConfiguredAgent", progress: "Progress", with_requests: bool = False
+) -> Report:
     from locum.server.audit.gate import record
-    from locum.server.audit.trial import run_trials
+    from locum.server.audit.run import run_trials
 
     agent = await roster.resolve(entry, progress)
     progress.report(f"auditing {entry.name}")

@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from locum.bridge.errors import Failure
+from locum.bridge.errors import LocumError
 from locum.server.cli import audit, log
 from locum.server.cli.output import AsJson, live_status, say, say_json, tell
 
 if TYPE_CHECKING:
-    from locum.bridge.launch import Agent
+    from locum.bridge.agents.launch import Agent
+    from locum.bridge.agents.registry import AgentRegistry
     from locum.bridge.progress import Progress
-    from locum.server.roster import Roster
 
 FILE, LINE = "greeting.txt", "Hello from two agents down."
 INTRODUCTION = """\
@@ -25,7 +25,7 @@ def demo(as_json: AsJson = False) -> None:
     import anyio
 
     from locum.bridge.progress import Progress
-    from locum.server.app import users_roster
+    from locum.server.api import users_roster
     from locum.server.settings import load_settings
 
     roster, progress = users_roster(load_settings()), Progress()
@@ -46,23 +46,24 @@ def demo(as_json: AsJson = False) -> None:
     raise typer.Exit(0 if all(report["passed"] for report in shown["audits"]) else 1)
 
 
-async def _run(users: "Roster", progress: "Progress") -> dict[str, Any]:
-    from locum.bridge import install, stylebook
-    from locum.server.roster import Entry
-    from locum.server.settings import AgentConfig
+async def _run(users: "AgentRegistry", progress: "Progress") -> dict[str, Any]:
+    from locum.bridge.agents import install
+    from locum.bridge.agents.config import AgentConfig
+    from locum.bridge.agents.registry import ConfiguredAgent
+    from locum.bridge.style import loader
 
     entries = []
-    for style in list(stylebook.built_in().values())[:2]:
+    for style in list(loader.built_in().values())[:2]:
         program = await install.install(style, users.env, users.cache, progress)
-        entries.append(Entry(style.agent_name, AgentConfig(command=[str(program)]), [style]))
+        entries.append(ConfiguredAgent(style.agent_name, AgentConfig(command=[str(program)]), [style]))
     shown = await _delegate([await users.resolve(entry, progress) for entry in entries], users, progress)
     return shown | {"audits": [await audit.examine(users, entry, progress) for entry in entries]}
 
 
-async def _delegate(agents: list["Agent"], users: "Roster", progress: "Progress") -> dict[str, Any]:
-    from locum.server.audit import script
-    from locum.server.audit.stage import staged
-    from locum.server.offers import AskAgent
+async def _delegate(agents: list["Agent"], users: "AgentRegistry", progress: "Progress") -> dict[str, Any]:
+    from locum.server.audit.mock_model import script
+    from locum.server.audit.temp_home import staged
+    from locum.server.tools.registry import AskAgent
 
     lead, helper = agents
     progress.report(f"{lead.name} is asking {helper.name}")
@@ -72,5 +73,5 @@ async def _delegate(agents: list["Agent"], users: "Roster", progress: "Progress"
         turn = await stage.ask(AskAgent(prompt=prompt, agent=lead.name))
         if LINE.encode() not in turn.text:
             cause = turn.outcome.cause or turn.text.decode()
-            raise Failure(turn.outcome.error or "model_error", f"The demo failed: {cause}")
+            raise LocumError(turn.outcome.error or "model_error", f"The demo failed: {cause}")
         return {"answer": turn.text.decode(), "tree": log.tree(stage.live.store, turn.conversation)}

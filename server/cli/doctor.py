@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from locum.bridge.errors import Failure
+from locum.bridge.errors import LocumError
 from locum.server.cli.output import AsJson, live_status, say, say_json, say_table
 
 if TYPE_CHECKING:
-    from locum.server.conversations import Conversations
-    from locum.server.roster import Entry
+    from locum.bridge.agents.registry import ConfiguredAgent
+    from locum.server.core.service import Service
     from locum.server.settings import Settings
 
 Report = dict[str, Any]
@@ -21,16 +21,16 @@ def doctor(as_json: AsJson = False) -> None:
     """Check each agent and the settings, and say what to do next. No prompt is sent."""
     import anyio
 
-    from locum.server import app
+    from locum.server import api as app
     from locum.server.settings import load_settings
 
     settings = load_settings()
 
     async def run() -> list[Report]:
         async with app.for_command(settings, app.users_roster(settings)) as live, anyio.create_task_group() as tasks:
-            reports: list[Report] = [{"agent": name} for name in live.roster.entries]
+            reports: list[Report] = [{"agent": name} for name in live.roster.agents]
             for report in reports:
-                tasks.start_soon(_examine, live, live.roster.entries[report["agent"]], report)
+                tasks.start_soon(_examine, live, live.roster.agents[report["agent"]], report)
         return reports
 
     with live_status(lambda: "checking agents"):
@@ -47,18 +47,18 @@ def doctor(as_json: AsJson = False) -> None:
     raise typer.Exit(0 if any(report["ready"] for report in agents) else 1)
 
 
-async def _examine(live: "Conversations", entry: "Entry", report: Report) -> None:
+async def _examine(live: "Service", entry: "ConfiguredAgent", report: Report) -> None:
     from locum.bridge.progress import Progress
-    from locum.bridge.template import Expander
+    from locum.bridge.style.template import Expander
     from locum.server.audit.gate import standing
-    from locum.server.callers import owner
-    from locum.server.models import known_models
+    from locum.server.core.caller import owner
+    from locum.server.core.models import known_models
 
     roster = live.roster
     place = roster.program(entry) or roster.adapted(entry)
     report |= {"place": place, "version": None, "isolation": None, "login": None, "ready": False, "next": []}
     try:
-        if obstacle := roster.obstacle(entry):
+        if obstacle := roster.why_unavailable(entry):
             raise obstacle
         if roster.lacks_adapter(entry):
             report |= {"ready": True, "next": ["Its ACP adapter will be installed on first use, which needs Node."]}
@@ -79,7 +79,7 @@ async def _examine(live: "Conversations", entry: "Entry", report: Report) -> Non
             report["isolation"] = standing(agent, roster.cache)
         has_file = any(map(os.path.exists, Expander(agent.env).expand(agent.style.login.files)))
         report |= {"ready": True, "login": f"key in {keys[0]}" if keys else "file found" if has_file else "unknown"}
-    except Failure as failure:
+    except LocumError as failure:
         report["login"] = "not logged in" if failure.kind == "not_logged_in" else None
         report["isolation"] = report["isolation"] or ("impossible" if failure.kind == "not_isolated" else None)
         missing = failure.kind == "not_installed" and not place and entry.name not in live.settings.agents
@@ -87,7 +87,7 @@ async def _examine(live: "Conversations", entry: "Entry", report: Report) -> Non
 
 
 def _settings(settings: "Settings") -> dict[str, Report]:
-    from locum.server.callers import default_roots
+    from locum.server.core.caller import default_roots
     from locum.server.settings import sources
 
     origins = {name: origin for origin, values in sources().items() for name in values}
@@ -98,7 +98,7 @@ def _settings(settings: "Settings") -> dict[str, Report]:
 
 
 def _advice(settings: "Settings", agents: list[Report]) -> list[str]:
-    from locum.server.callers import default_roots
+    from locum.server.core.caller import default_roots
 
     advice = [f"{report['agent']}: {' '.join(step.split())}" for report in agents for step in report["next"]]
     if missing := [report["agent"] for report in agents if not report["place"]]:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from locum.bridge.errors import Failure, of_disk
+from locum.bridge.errors import LocumError, disk_error
 from locum.server.cli.output import AsJson, live_status, say, say_json
 
 
@@ -16,16 +16,16 @@ def install(
     """Install an agent's verified version into Locum's own cache, and use that copy from then on."""
     import anyio
 
-    from locum.bridge import install as copies
-    from locum.bridge import stylebook
+    from locum.bridge.agents import install as copies
     from locum.bridge.progress import Progress
-    from locum.server.app import users_roster
+    from locum.bridge.style import loader
+    from locum.server.api import users_roster
     from locum.server.settings import load_settings
 
     roster, progress = users_roster(load_settings()), Progress()
-    styles = roster.entries[agent].styles if agent in roster.entries else stylebook.named(agent)
+    styles = roster.agents[agent].styles if agent in roster.agents else loader.named(agent)
     if not styles:
-        raise Failure("bad_input", f"There is no agent {agent!r}. Choose from {', '.join(roster.entries)}.")
+        raise LocumError("bad_input", f"There is no agent {agent!r}. Choose from {', '.join(roster.agents)}.")
     try:
         if remove:
             removed = [style.name for style in styles if copies.remove(style, roster.cache)]
@@ -35,6 +35,6 @@ def install(
             program = anyio.run(copies.install, styles[0], roster.env, roster.cache, progress)
         copies.choose(styles[0], roster.cache)
     except OSError as error:
-        raise of_disk(error) from error
+        raise disk_error(error) from error
     text = f"Installed {agent} at {program}\nLocum uses this copy until `locum install {agent} --remove`."
     return say_json({"agent": agent, "style": styles[0].name, "program": program}) if as_json else say(text)

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from locum.bridge.errors import Failure
+from locum.bridge.errors import LocumError
 from locum.server.cli.output import AsJson, say, say_json, say_table, tell
 
 if TYPE_CHECKING:
-    from locum.server.records import Conversation
-    from locum.server.store import Store
+    from locum.server.store.database import Store
+    from locum.server.store.records import Conversation
 
 Node = dict[str, Any]
 
@@ -24,7 +24,7 @@ def log(
 ) -> None:
     """Show who asked whom, or one conversation's transcript."""
     from locum.server.settings import load_settings
-    from locum.server.store import Store
+    from locum.server.store.database import Store
 
     with closing(Store(load_settings().state_dir)) as store:
         if conversation:
@@ -39,22 +39,22 @@ def log(
 
 def forget(conversation: Annotated[str, typer.Argument(metavar="ID")], as_json: AsJson = False) -> None:
     """Delete a conversation from Locum's store, with those that its agent started."""
-    from locum.bridge import documents
+    from locum.bridge.system import files
     from locum.server.settings import load_settings
-    from locum.server.store import Store
+    from locum.server.store.database import Store
 
     state_dir = load_settings().state_dir
     with closing(Store(state_dir)) as store:
         forgotten = store.forget(_find(store, conversation).id)
     for each in forgotten:
-        documents.remove(state_dir / "strays" / each)
+        files.remove(state_dir / "strays" / each)
     return say_json({"forgotten": forgotten}) if as_json else say(f"Forgot {', '.join(forgotten)}.")
 
 
 def _find(store: "Store", conversation_id: str) -> "Conversation":
     if found := store.find(conversation_id):
         return found
-    raise Failure("unknown_conversation", f"There is no conversation {conversation_id!r}. `locum log` lists them.")
+    raise LocumError("unknown_conversation", f"There is no conversation {conversation_id!r}. `locum log` lists them.")
 
 
 def tree(store: "Store", conversation: "Conversation") -> Node:

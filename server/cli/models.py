@@ -16,9 +16,9 @@ def models(
     import anyio
 
     from locum.bridge.progress import Progress
-    from locum.server import app
-    from locum.server.callers import owner
-    from locum.server.models import agents_ready, known_models, matching
+    from locum.server import api as app
+    from locum.server.core.caller import owner
+    from locum.server.core.models import agents_ready, known_models, matching
     from locum.server.settings import load_settings
 
     settings, progress = load_settings(), Progress()

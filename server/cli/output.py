@@ -15,18 +15,18 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 CONTROL_CODES = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def harmless(text: str) -> str:
+def escape_controls(text: str) -> str:
     """`text` with its control codes spelled out, so that it cannot drive a terminal."""
     return CONTROL_CODES.sub(lambda code: ascii(code[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def say(text: str = "") -> None:
-    print(harmless(text), flush=True)
+    print(escape_controls(text), flush=True)
 
 
 def tell(text: str) -> None:
     """Print to standard error, which takes all that is not the command's result."""
-    print(harmless(text), file=sys.stderr, flush=True)
+    print(escape_controls(text), file=sys.stderr, flush=True)
 
 
 def say_json(value: Any) -> None:
@@ -34,7 +34,7 @@ def say_json(value: Any) -> None:
 
 
 def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    cells = [[harmless(str(cell)) for cell in row] for row in rows]
+    cells = [[escape_controls(str(cell)) for cell in row] for row in rows]
     if not sys.stdout.isatty():
         for row in (headings, *cells):
             print("\t".join(re.sub("[\t\n]", " ", cell) for cell in row))
@@ -64,7 +64,7 @@ def live_status(describe: Callable[[], str]) -> Iterator[Callable[[], None]]:
     spinner = Spinner("dots")
 
     def frame() -> Spinner:
-        spinner.update(text=Text(harmless(describe()), no_wrap=True, overflow="ellipsis"))
+        spinner.update(text=Text(escape_controls(describe()), no_wrap=True, overflow="ellipsis"))
         return spinner
 
     console = Console(stderr=True)

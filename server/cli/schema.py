@@ -43,8 +43,8 @@ def _describing() -> "type[GenerateJsonSchema]":
 def _style() -> Schema:
     from pydantic.json_schema import models_json_schema
 
-    from locum.bridge.canaries import Canaries
-    from locum.bridge.style import Style
+    from locum.bridge.style.canaries import Canaries
+    from locum.bridge.style.schema import Style
 
     definitions = models_json_schema([(Style, "validation"), (Canaries, "validation")], schema_generator=_describing())[
         1
@@ -55,12 +55,12 @@ def _style() -> Schema:
 
 
 def _config() -> Schema:
-    from locum.bridge import stylebook
+    from locum.bridge.style import loader
     from locum.server.settings import Settings
 
     config = Settings.model_json_schema(schema_generator=_describing())
     agent = {"$ref": "#/$defs/AgentConfig"}
-    names = list(dict.fromkeys([*stylebook.agent_names(), *stylebook.built_in()]))
+    names = list(dict.fromkeys([*loader.agent_names(), *loader.built_in()]))
     config["$defs"] |= {f"{name}-tools": _selection(name) for name in names}
     config["$defs"]["Selection"]["properties"]["disable"]["anyOf"].append({"const": "*"})
 
@@ -72,14 +72,14 @@ def _config() -> Schema:
         for name in names
     ]
     config["properties"]["agents"]["properties"] = {
-        name: agent | {"if": {"required": ["style"]}, "else": tools_of(name)} for name in stylebook.agent_names()
+        name: agent | {"if": {"required": ["style"]}, "else": tools_of(name)} for name in loader.agent_names()
     }
     return config
 
 
 def _selection(name: str) -> Schema:
-    from locum.bridge import stylebook
-    from locum.bridge.selection import tool_names
+    from locum.bridge.style import loader
+    from locum.bridge.style.builtin_tools import tool_names
 
-    tools = list(dict.fromkeys(tool for style in stylebook.named(name) for tool in tool_names(style)))
+    tools = list(dict.fromkeys(tool for style in loader.named(name) for tool in tool_names(style)))
     return {"properties": {"only": {"items": {"enum": tools}}, "disable": {"items": {"enum": [*tools, "*"]}}}}

@@ -25,8 +25,9 @@ def serve(
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Until the server listens for it, with no traceback.
     import anyio
 
-    from locum.server import app, endpoint  # noqa: F401
+    from locum.server import api as app
     from locum.server.settings import load_settings
+    from locum.server.transport import http as endpoint  # noqa: F401
 
     settings = load_settings(roots=root, allow=allow, wait=wait)
     gc.freeze()

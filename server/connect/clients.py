@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from locum.bridge.errors import Failure
-from locum.bridge.locate import find_program
+from locum.bridge.errors import LocumError
+from locum.bridge.system.programs import find_program
 
 
 class _Data(BaseModel):
@@ -84,7 +84,7 @@ class Catalog(_Data):
         for name, client in self.clients.items():
             if given.lower() in (name, *client.aliases):
                 return name
-        raise Failure("bad_input", f"There is no client named {given!r}. Use one of: {', '.join(self.clients)}.")
+        raise LocumError("bad_input", f"There is no client named {given!r}. Use one of: {', '.join(self.clients)}.")
 
 
 @cache

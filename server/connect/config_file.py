@@ -12,7 +12,7 @@ from typing import Any, Self
 import tomlkit
 from tomlkit.items import InlineTable
 
-from locum.bridge import documents
+from locum.bridge.system import files
 from locum.server.connect import jsonc
 
 BYTE_ORDER_MARK = "\ufeff"
@@ -42,7 +42,7 @@ class ConfigFile:
         return cls(path, text, raw.startswith(BYTE_ORDER_MARK), has_crlf, mode)
 
     def document(self) -> dict[str, Any]:
-        document = documents.parse(self.text, self.path.suffix)
+        document = files.parse(self.text, self.path.suffix)
         if isinstance(document, dict):
             return document
         raise ValueError("it is not a table of names and values")
@@ -53,7 +53,7 @@ class ConfigFile:
         text = self.text
         for keys, value in _changes(self.document(), wanted):
             text = put(text, keys, value)
-        if documents.parse(text, self.path.suffix) != wanted:
+        if files.parse(text, self.path.suffix) != wanted:
             raise ValueError("its layout cannot be edited without changing something else")
         return text
 

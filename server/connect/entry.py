@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from locum.bridge.access import Access
-from locum.bridge.errors import Failure
-from locum.bridge.locate import search_path
+from locum.bridge.errors import LocumError
+from locum.bridge.system.programs import search_path
 from locum.server.connect.clients import Client, catalog
 
 NAME = "locum"
@@ -82,13 +82,13 @@ def _needed_names(env: Mapping[str, str]) -> list[str]:
 def _root(client: Client, root: Path) -> str:
     folder = os.path.realpath(os.path.expanduser(root))
     if not os.path.isdir(folder):
-        raise Failure("bad_input", f"{folder!r} is not a folder. Give --root one that exists.")
+        raise LocumError("bad_input", f"{folder!r} is not a folder. Give --root one that exists.")
     return _literal(client, Path(folder))
 
 
 def _current_project(client: Client) -> str:
     if Path.home().resolve().is_relative_to(Path.cwd()):
-        raise Failure(
+        raise LocumError(
             "bad_input",
             "This client starts servers outside any project, so agents would have no folder to read. "
             "Run this again in your project, or with --root FOLDER, or with --allow none.",
@@ -100,7 +100,7 @@ def _literal(client: Client, path: Path) -> str:
     """`path` as text, if the client will read it as written."""
     for pattern in filter(None, (NOT_TEXT, client.expands)):
         if found := re.search(pattern, str(path)):
-            raise Failure(
+            raise LocumError(
                 "bad_input",
                 f"This client would not read {found[0]!r} in {str(path)!r} as written. Rename it, then try again.",
             )

@@ -12,11 +12,11 @@ import anyio
 import tomlkit
 import yaml
 
-from locum.bridge import process
 from locum.bridge.access import Access, covers
-from locum.bridge.errors import Failure
-from locum.bridge.locate import search_path
-from locum.bridge.shapes import dig
+from locum.bridge.errors import LocumError
+from locum.bridge.system import process
+from locum.bridge.system.jsondata import dig
+from locum.bridge.system.programs import search_path
 from locum.server.connect.clients import Client
 from locum.server.connect.config_file import ConfigFile
 from locum.server.connect.entry import NAME, with_entry
@@ -46,7 +46,9 @@ def register(client: Client, command: list[str], env: Mapping[str, str]) -> Stat
             text = added.edited(with_entry(added.document(), client, command, env))
         original.save(text)
     except (OSError, ValueError) as error:
-        raise Failure("bad_input", f"Cannot update {path}: {error}. Fix that file and try again, {BY_HAND}.") from error
+        raise LocumError(
+            "bad_input", f"Cannot update {path}: {error}. Fix that file and try again, {BY_HAND}."
+        ) from error
     return "added" if is_new else "updated"
 
 
@@ -106,7 +108,7 @@ def _run(argv: list[str], env: Mapping[str, str]) -> None:
         try:
             output = anyio.run(run)
         except TimeoutError as error:
-            raise Failure("timeout", f"{argv[0]} took over {ADD_SECONDS} s. Try again, {BY_HAND}.") from error
+            raise LocumError("timeout", f"{argv[0]} took over {ADD_SECONDS} s. Try again, {BY_HAND}.") from error
     if output.status:
         said = (output.stderr or output.stdout).strip()[-500:]
-        raise Failure("agent_crashed", f"{argv[0]} could not add the server: {said}\nFix that, {BY_HAND}.")
+        raise LocumError("agent_crashed", f"{argv[0]} could not add the server: {said}\nFix that, {BY_HAND}.")

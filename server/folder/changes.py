@@ -11,21 +11,21 @@ from pathlib import Path
 
 from anyio import from_thread, to_thread
 
-from locum.bridge import process
-from locum.bridge.errors import Failure
+from locum.bridge.errors import LocumError
+from locum.bridge.system import process
 from locum.server.folder import programs
-from locum.server.folder.files import MOST_FILE_BYTES, load
+from locum.server.folder.files import MAX_FILE_BYTES, load
 from locum.server.folder.pages import first_page
 from locum.server.folder.paths import Folder, quoted
 
-MOST_DIFF_BYTES = 100_000_000
+MAX_DIFF_BYTES = 100_000_000
 ROW_CHARACTERS = 4_000
 HEADING = "diff --git "
 SETTINGS = {
     "core.fsmonitor": "",
     "core.hooksPath": os.devnull,
     "core.quotePath": "false",
-    "core.bigFileThreshold": str(MOST_FILE_BYTES),
+    "core.bigFileThreshold": str(MAX_FILE_BYTES),
 }
 ENVIRONMENT = {
     "GIT_OPTIONAL_LOCKS": "0",
@@ -51,13 +51,13 @@ class _Git:
         for index, (key, value) in enumerate(self.settings.items()):
             env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
         argv = ["git", "--no-pager", "--work-tree=.", *arguments]
-        output, ending = await process.collect(argv, env, self.top, MOST_DIFF_BYTES)
+        output, ending = await process.collect(argv, env, self.top, MAX_DIFF_BYTES)
         if ending.status is None:
-            raise Failure("limit", f"The diff is over {MOST_DIFF_BYTES:,} bytes. Choose a nearer `base`.")
+            raise LocumError("limit", f"The diff is over {MAX_DIFF_BYTES:,} bytes. Choose a nearer `base`.")
         if ending.status == 127:
-            raise Failure("not_installed", "git is not installed. Use read_file and search_files instead.")
+            raise LocumError("not_installed", "git is not installed. Use read_file and search_files instead.")
         if ending.status and not may_find_nothing:
-            raise Failure("bad_input", f"git failed: {ending.complaint}\nUse read_file and search_files instead.")
+            raise LocumError("bad_input", f"git failed: {ending.stderr}\nUse read_file and search_files instead.")
         return output if ending.status == 0 else b""
 
     async def switch_off_filters(self) -> None:
@@ -72,14 +72,14 @@ class _Git:
         if not found and base == "HEAD":
             found = await self.run("hash-object", "-t", "tree", os.devnull)  # Nothing is committed yet.
         if not re.fullmatch(rb"[0-9a-f]+\n", found):
-            raise Failure("bad_input", f"`base` {quoted(base)} is not a commit. Give one, such as HEAD~1 or main.")
+            raise LocumError("bad_input", f"`base` {quoted(base)} is not a commit. Give one, such as HEAD~1 or main.")
         return found.decode().strip()
 
 
 async def show(folder: Folder, env: Mapping[str, str], base: str, first: int) -> str:
     top = folder.repository
     if top is None:
-        raise Failure("bad_input", "The folder is not in a git repository. Use read_file and search_files instead.")
+        raise LocumError("bad_input", "The folder is not in a git repository. Use read_file and search_files instead.")
     git = _Git(top, programs.bare(env), dict(SETTINGS))
     await git.switch_off_filters()
     tree = await git.tree_of(base)
@@ -143,7 +143,7 @@ def _new_file(path: Path, name: str) -> Iterator[str]:
     try:
         data = os.readlink(bytes(path)) if path.is_symlink() else load(path, name)
         mode = "120000" if path.is_symlink() else "100755" if path.stat().st_mode & 0o100 else "100644"
-    except (Failure, OSError) as error:
+    except (LocumError, OSError) as error:
         yield f"A new file that is not shown. {error}"
         return
     yield f"new file mode {mode}"
@@ -171,7 +171,7 @@ def _page(lines: Iterator[str], base: str, first: int) -> str:
     page, more = first_page(rows)
     del rows  # Or tee would hold every row that is read from here on.
     if not page and first > 1:
-        raise Failure("bad_input", f"The diff ends before line {first}. Ask for an earlier `line`.")
+        raise LocumError("bad_input", f"The diff ends before line {first}. Ask for an earlier `line`.")
     if not page:
         return f"No changes against {quoted(base)}. Hidden files are left out."
     if more:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import anyio
 
-from locum.bridge.errors import Failure
-from locum.bridge.process import kept_process
+from locum.bridge.errors import LocumError
+from locum.bridge.system.process import supervised
 from locum.server.folder.pages import PAGE_BYTES, PAGE_LINES
 
 
@@ -15,13 +15,13 @@ async def run(command: str, env: Mapping[str, str], cwd: Path, seconds: float, m
     seconds = min(seconds, most_seconds)
     tail, total = b"", 0
     argv = ["/bin/bash", "-c", "--", command]
-    async with kept_process(argv, env=env, cwd=cwd, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT) as process:
+    async with supervised(argv, env=env, cwd=cwd, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT) as process:
         assert process.stdout
         with anyio.move_on_after(seconds):
             async for chunk in process.stdout:
                 tail, total = (tail + chunk)[-PAGE_BYTES:], total + len(chunk)
             return f"Exit status {await process.wait()}.\n{_ending(tail, total)}".rstrip("\n")
-    raise Failure(
+    raise LocumError(
         "timeout",
         f"The command timed out after {seconds:g} s and was stopped. "
         f"Run less at once, or give a `timeout` of up to {most_seconds:g}.\n{_ending(tail, total)}".rstrip("\n"),

@@ -10,25 +10,25 @@ from pathlib import Path
 
 from anyio import from_thread
 
-from locum.bridge.errors import Failure
+from locum.bridge.errors import LocumError
 from locum.server.folder.pages import PAGE_BYTES, PAGE_LINES, encoded, first_page
 from locum.server.folder.paths import Folder, quoted
 from locum.server.folder.text import Text
 
-MOST_FILE_BYTES = 10_000_000
+MAX_FILE_BYTES = 10_000_000
 # One lock for all files, since a file can have several spellings and a write is brief.
 WRITING = threading.Lock()
 
 
-def load(path: Path, name: str, most_bytes: int = MOST_FILE_BYTES) -> bytes:
+def load(path: Path, name: str, most_bytes: int = MAX_FILE_BYTES) -> bytes:
     """The bytes of the regular file at a checked path, which the caller knows as `name`."""
     try:
         status = path.lstat()
         if not stat.S_ISREG(status.st_mode):
             kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a device, pipe or socket"
-            raise Failure("bad_input", f"{quoted(name)} is {kind}. Name a regular file.")
+            raise LocumError("bad_input", f"{quoted(name)} is {kind}. Name a regular file.")
         if status.st_size > most_bytes:
-            raise Failure(
+            raise LocumError(
                 "limit",
                 f"{quoted(name)} is too large: {status.st_size:,} bytes, and the limit is {most_bytes:,}. "
                 "search_files can find lines in it.",
@@ -37,13 +37,13 @@ def load(path: Path, name: str, most_bytes: int = MOST_FILE_BYTES) -> bytes:
         with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             return file.read(status.st_size)
     except OSError as error:
-        raise Failure("bad_input", f"Cannot read {quoted(name)}: {error.strerror}. Check the path.") from error
+        raise LocumError("bad_input", f"Cannot read {quoted(name)}: {error.strerror}. Check the path.") from error
 
 
 def _load_text(path: Path, name: str) -> Text:
     text = Text.decode(load(path, name))
     if text is None:
-        raise Failure("bad_input", f"{quoted(name)} is a binary file. These tools work on text files only.")
+        raise LocumError("bad_input", f"{quoted(name)} is a binary file. These tools work on text files only.")
     return text
 
 
@@ -52,7 +52,7 @@ def read(folder: Folder, name: str, first: int, count: int | None) -> str:
     if not lines:
         return "The file is empty."
     if first > len(lines):
-        raise Failure("bad_input", f"{quoted(name)} ends at line {len(lines)}. Ask for an earlier `line`.")
+        raise LocumError("bad_input", f"{quoted(name)} ends at line {len(lines)}. Ask for an earlier `line`.")
     wanted = lines[first - 1 : first - 1 + (count or PAGE_LINES)]
     page, _ = first_page(f"{number}\t{line}" for number, line in enumerate(wanted, first))
     last = first + max(len(page), 1) - 1
@@ -71,7 +71,7 @@ def write(folder: Folder, name: str, content: str, changed: Callable[[Path], Non
     with WRITING:
         path = folder.resolve(name)
         if name.endswith("/"):
-            raise Failure("bad_input", f"{quoted(name)} names a folder. Name a file; its folders are made with it.")
+            raise LocumError("bad_input", f"{quoted(name)} names a folder. Name a file; its folders are made with it.")
         existed = os.path.exists(path)
         before = _load_text(path, name) if existed else Text()
         _save(path, name, before.rewritten(content).encode(), changed)
@@ -87,15 +87,17 @@ def edit(folder: Folder, name: str, old: str, new: str, changed: Callable[[Path]
 
 
 def _save(path: Path, name: str, data: bytes, changed: Callable[[Path], None]) -> None:
-    if len(data) > MOST_FILE_BYTES:
-        raise Failure("limit", f"{quoted(name)} would be over {MOST_FILE_BYTES:,} bytes. Split it into smaller files.")
+    if len(data) > MAX_FILE_BYTES:
+        raise LocumError(
+            "limit", f"{quoted(name)} would be over {MAX_FILE_BYTES:,} bytes. Split it into smaller files."
+        )
     if encoded(str(path)) != bytes(path):
-        raise Failure("bad_input", f"The path of {quoted(name)} is not UTF-8. Write to another one.")
+        raise LocumError("bad_input", f"The path of {quoted(name)} is not UTF-8. Write to another one.")
     from_thread.check_cancelled()
     try:
         _replace(path, data)
     except OSError as error:
-        raise Failure("bad_input", f"Cannot write {quoted(name)}: {error.strerror}. Check the path.") from error
+        raise LocumError("bad_input", f"Cannot write {quoted(name)}: {error.strerror}. Check the path.") from error
     # Told from here, as the task that waits for this thread may be cancelled by now.
     from_thread.run_sync(changed, path)
 

@@ -2,9 +2,9 @@
 
 import re
 
-from locum.bridge.errors import Failure
+from locum.bridge.errors import LocumError
 
-MOST_ALTERNATIVES = 64
+MAX_ALTERNATIVES = 64
 TOKEN = re.compile(r"\\.|\[[!^]?+.[^]]*]|.", re.DOTALL)
 INNERMOST_BRACES = re.compile(r"(?<!\\)\{([^{}]*)\}")
 
@@ -22,8 +22,8 @@ def expand_braces(glob: str) -> list[str]:
             pending += [each[: braces.start()] + choice + each[braces.end() :] for choice in braces[1].split(",")]
         else:
             plain.append(each)
-        if len(plain) + len(pending) > MOST_ALTERNATIVES:
-            raise Failure("bad_input", f"The glob has over {MOST_ALTERNATIVES} alternatives. Use fewer braces.")
+        if len(plain) + len(pending) > MAX_ALTERNATIVES:
+            raise LocumError("bad_input", f"The glob has over {MAX_ALTERNATIVES} alternatives. Use fewer braces.")
     return plain
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-from locum.bridge.errors import Failure
+from locum.bridge.errors import LocumError
 from locum.server.folder import globs
 
 HIDDEN = (
@@ -38,8 +38,8 @@ HIDDEN = (
     ".mcp.json",
     "settings.local.json",
 )
-MOST_PATH_BYTES = 4096
-MOST_STEPS = 256
+MAX_PATH_BYTES = 4096
+MAX_STEPS = 256
 # HFS+ skips these when it compares names.
 IGNORABLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 
@@ -104,10 +104,12 @@ class Folder:
         return cls(Path(real), _Rules(real, (*HIDDEN, *hidden), own))
 
     def resolve(self, text: str) -> Path:
-        """The real path that `text` names, which need not exist. Raises Failure if it is outside or hidden."""
+        """The real path that `text` names, which need not exist. Raises LocumError if it is outside or hidden."""
         path = self._walk(_absolute(self.path, text), text)
         if not _contains(str(self.path), path):
-            raise Failure("not_allowed", f"{quoted(text)} is outside the folder. Use a path inside it, relative to it.")
+            raise LocumError(
+                "not_allowed", f"{quoted(text)} is outside the folder. Use a path inside it, relative to it."
+            )
         return Path(path)
 
     def shows(self, name: str) -> bool:
@@ -116,7 +118,7 @@ class Folder:
         try:
             # A listing follows no links, so a name that leads through one is not the file that was listed.
             direct = self._walk(os.path.dirname(path), name) == os.path.dirname(path)
-        except Failure:
+        except LocumError:
             return False
         # The folder of a deleted file may be gone too, and then the walk cannot tell that it was one.
         hidden = self._rules.hide(path, is_folder=False) or self._rules.hide(os.path.dirname(path), is_folder=True)
@@ -144,12 +146,12 @@ class Folder:
         """Follow a path name by name, as the kernel would, and refuse it if any name on the way is hidden."""
         place, steps, ahead = "", 0, _names_backwards(absolute)
         while ahead:
-            if (steps := steps + 1) + len(ahead) > MOST_STEPS:
-                raise Failure("bad_input", f"{quoted(text)} has too many links or folders in it. Use a direct path.")
+            if (steps := steps + 1) + len(ahead) > MAX_STEPS:
+                raise LocumError("bad_input", f"{quoted(text)} has too many links or folders in it. Use a direct path.")
             name = ahead.pop()
             place = place.rpartition("/")[0] if name == ".." else f"{place}/{name}"
             if self._rules.hide(place, is_folder=bool(ahead) or os.path.isdir(place)):
-                raise Failure("not_allowed", f"{quoted(text)} is hidden by the `hidden` setting. Go on without it.")
+                raise LocumError("not_allowed", f"{quoted(text)} is hidden by the `hidden` setting. Go on without it.")
             try:
                 target = os.readlink(place)
             except OSError:
@@ -157,7 +159,7 @@ class Folder:
             place = "" if target.startswith("/") else place.rpartition("/")[0]
             ahead += _names_backwards(target)
         if self._rules.is_private(place):
-            raise Failure("not_allowed", f"{quoted(text)} is Locum's own, and always hidden. Go on without it.")
+            raise LocumError("not_allowed", f"{quoted(text)} is Locum's own, and always hidden. Go on without it.")
         return place or "/"
 
 
@@ -170,8 +172,8 @@ def _absolute(start: Path, text: str) -> str:
         raw = os.fsencode(text)
     except UnicodeEncodeError:
         raw = None
-    if raw is None or b"\0" in raw or len(raw) > MOST_PATH_BYTES:
-        raise Failure("bad_input", f"{quoted(text)} cannot be a path. Check its characters and its length.")
+    if raw is None or b"\0" in raw or len(raw) > MAX_PATH_BYTES:
+        raise LocumError("bad_input", f"{quoted(text)} cannot be a path. Check its characters and its length.")
     spelled = os.fsdecode(raw)  # Escaped bytes that form a character must be judged as that character.
     return os.path.join(start, os.path.expanduser(spelled) if spelled.partition("/")[0] == "~" else spelled)
 
@@ -179,13 +181,13 @@ def _absolute(start: Path, text: str) -> str:
 def locate(roots: Sequence[Folder], text: str, start: Folder | None = None) -> tuple[Folder, Path]:
     """The first root that holds `text`, and its real path. A relative one begins at `start`, or the first root."""
     if not roots:
-        raise Failure("not_allowed", f"There is no root to hold {quoted(text)}. The user can set `roots` (--root).")
+        raise LocumError("not_allowed", f"There is no root to hold {quoted(text)}. The user can set `roots` (--root).")
     absolute = _absolute((start or roots[0]).path, text)
     for root in roots:
         if _contains(str(root.path), path := root._walk(absolute, text)):
             return root, Path(path)
     allowed = ", ".join(quoted(str(root.path)) for root in roots)
-    raise Failure(
+    raise LocumError(
         "not_allowed",
         f"{quoted(text)} is outside {allowed}. Use a path in there, or have the user add to `roots` (--root).",
     )
@@ -195,5 +197,5 @@ def enter(roots: Sequence[Folder], cwd: str) -> Folder:
     """The folder that a caller's `cwd` names."""
     root, path = locate(roots, cwd)
     if not os.path.isdir(path):
-        raise Failure("bad_input", f"{quoted(str(path))} is not a folder. Name one that exists, inside `roots`.")
+        raise LocumError("bad_input", f"{quoted(str(path))} is not a folder. Name one that exists, inside `roots`.")
     return replace(root, path=path)

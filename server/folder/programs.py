@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-MOST_SECONDS = 30
+MAX_SECONDS = 30
 
 
 def bare(env: Mapping[str, str]) -> dict[str, str]:

@@ -10,13 +10,13 @@ from operator import methodcaller
 
 from anyio import from_thread, to_thread
 
-from locum.bridge import process
-from locum.bridge.errors import Failure
+from locum.bridge.errors import LocumError
+from locum.bridge.system import process
 from locum.server.folder import globs, programs
 from locum.server.folder.pages import PAGE_BYTES, first_page
 from locum.server.folder.paths import Folder, quoted
 
-MOST_LISTING_BYTES = 16_000_000
+MAX_LISTING_BYTES = 16_000_000
 EXCERPT_BYTES = 400
 # With no newline in a name, each line of output is one result.
 WALK = ("--no-config", "--hidden", "--no-ignore-dot", "--no-messages", "--glob=!.git", "--glob=!*\n*")
@@ -67,7 +67,7 @@ class _Selection:
         if glob in ("", ".", "./"):
             return cls(folder)
         if glob.startswith(("/", "~/")) or ".." in glob.split("/"):
-            raise Failure("not_allowed", f"{quoted(given)} leads outside the folder. Give a glob relative to it.")
+            raise LocumError("not_allowed", f"{quoted(given)} leads outside the folder. Give a glob relative to it.")
         choices = [_as_meant(folder, each) for each in globs.expand_braces(glob.removeprefix("!"))]
         any_of = "|".join(map(globs.to_regex, choices))
         if glob.startswith("!"):
@@ -90,7 +90,7 @@ def _as_meant(folder: Folder, glob: str) -> str:
 
 
 async def _list(argv: list[str], env: Mapping[str, str], selection: _Selection) -> str:
-    output, ending = await process.collect([*argv, "--files"], env, selection.folder.path, MOST_LISTING_BYTES)
+    output, ending = await process.collect([*argv, "--files"], env, selection.folder.path, MAX_LISTING_BYTES)
     _check(ending)
 
     def visible() -> Iterator[str]:
@@ -146,19 +146,19 @@ def _excerpt(line: bytes, column: int) -> str:
     return ("..." if start else "") + line[start:end].decode(errors="replace") + ("..." if end < len(line) else "")
 
 
-def _check(ending: process.Ending) -> None:
+def _check(ending: process.ExitInfo) -> None:
     # Status 1 is "nothing found", and a silent 2 is a file that could not be read.
-    if ending.status == 2 and ending.complaint:
+    if ending.status == 2 and ending.stderr:
         # Past its first paragraph, ripgrep recommends flags that a model cannot give.
-        cause = ending.complaint.removeprefix("rg: ").partition("\n\n")[0]
-        raise Failure(
+        cause = ending.stderr.removeprefix("rg: ").partition("\n\n")[0]
+        raise LocumError(
             "bad_input",
             f"Cannot search: {cause}\n`pattern` is a regular expression for one line, with no look-around or "
             "backreferences. Put a backslash before punctuation that is meant as text.",
         )
     if ending.status not in (None, 0, 1, 2):
-        raise Failure(
-            "bad_input", f"ripgrep ended with status {ending.status}. {ending.complaint} Try a narrower search."
+        raise LocumError(
+            "bad_input", f"ripgrep ended with status {ending.status}. {ending.stderr} Try a narrower search."
         )
 
 

@@ -4,7 +4,7 @@ import codecs
 from collections import defaultdict, deque
 from dataclasses import dataclass, replace
 
-from locum.bridge.errors import Failure
+from locum.bridge.errors import LocumError
 
 CODECS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be", b"": "utf-8"}
 MARK = "\ufeff"
@@ -89,17 +89,17 @@ def _with_endings_of(old: str, new: str, usual: str) -> str:
 
 def _only_place(text: str, old: str) -> int:
     if not old:
-        raise Failure("bad_input", "`old` is empty. Give the text to replace, or use write_file for a whole file.")
+        raise LocumError("bad_input", "`old` is empty. Give the text to replace, or use write_file for a whole file.")
     first = text.find(old)
     if first < 0:
-        raise Failure(
+        raise LocumError(
             "bad_input",
             "`old` does not occur in the file. Read it again and copy the text exactly, with its indentation, "
             "and without line numbers or any \ufffd, which stands for a byte that is not UTF-8.",
         )
     if (second := text.find(old, first + 1)) >= 0:
         one, other = (text.count("\n", 0, place) + 1 for place in (first, second))
-        raise Failure(
+        raise LocumError(
             "bad_input",
             f"`old` occurs {max(text.count(old), 2)} times, first at lines {one} and {other}. "
             "Add some of the text around it, so that it occurs exactly once.",

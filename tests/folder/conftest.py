@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from locum.bridge.errors import Failure
+from locum.bridge.errors import LocumError
 from locum.server.folder.paths import Folder, enter
-from locum.server.folder.tools import TOOLS, Workbench
+from locum.server.tools.folder import TOOLS, FolderContext
 
 
 class Project:
@@ -39,11 +39,11 @@ class Project:
         """Every result is held to the limits that all agents pass on uncut."""
         tool = next(tool for tool in TOOLS if tool.name == name)
         folder = enter([Folder.root(self.path, self.hidden, [self.path / "state"])], self.cwd)
-        bench = Workbench(folder, self.env, self.max_seconds, self.changed.append)
+        bench = FolderContext(folder, self.env, self.max_seconds, self.changed.append)
         return _bounded(await tool.run(bench, tool.arguments.read(given)))
 
     async def refusal(self, name, **given):
-        with pytest.raises(Failure) as caught:
+        with pytest.raises(LocumError) as caught:
             await self.call(name, **given)
         return _bounded(f"{caught.value.kind}: {caught.value}")
 

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from locum.bridge.errors import Failure
+from locum.bridge.errors import LocumError
 from locum.server.folder.attachments import attach
 from locum.server.folder.paths import Folder, enter
 
@@ -47,6 +47,6 @@ def test_what_cannot_be_attached_is_refused(project, kind, choices):
     os.mkfifo(project.path / "pipe")
     (project.path / "link").symlink_to(".env")
     for files in choices:
-        with pytest.raises(Failure) as caught:
+        with pytest.raises(LocumError) as caught:
             attach([Folder.root(project.path, [], [])], None, files)
         assert caught.value.kind == kind

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from locum.server.folder import files
 from locum.server.folder.paths import Folder
 from locum.server.folder.text import Text
-from locum.server.folder.tools import tools_for
+from locum.server.tools.folder import tools_for
 
 pytestmark = pytest.mark.anyio
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from locum.bridge.errors import Failure
+from locum.bridge.errors import LocumError
 from locum.server.folder import globs
 from locum.server.folder.paths import Folder, enter
 
@@ -40,7 +40,7 @@ def root(tmp_path_factory):
 
 
 def refusal(call, *arguments):
-    with pytest.raises(Failure) as caught:
+    with pytest.raises(LocumError) as caught:
         call(*arguments)
     return caught.value
 
@@ -122,7 +122,7 @@ NAMES = [*LINKS, "..", ".", "", "src", "a.py", "keys", "k", ".env", ".git", "con
 def test_no_path_leads_to_a_secret_or_elsewhere_than_the_kernel_goes(root, text):
     try:
         path = root.resolve(text)
-    except Failure as failure:
+    except LocumError as failure:
         assert failure.kind in ("not_allowed", "bad_input")
         return
     assert path.is_relative_to(root.path)

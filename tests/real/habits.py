@@ -3,9 +3,10 @@
 import json
 from dataclasses import dataclass
 
-from locum.bridge import documents, stylebook
-from locum.bridge.canaries import builtin_canaries
-from locum.server.audit.script import call
+from locum.bridge.style import loader
+from locum.bridge.style.canaries import builtin_canaries
+from locum.bridge.system import files
+from locum.server.audit.mock_model.script import call
 
 CALLER_TOOLS = {"ask_agent", "get_answer", "stop_agent", "list_models", "set_model"}
 READING_TOOLS = {"read_file", "search_files", "show_changes"}
@@ -31,7 +32,7 @@ class Habits:
 
     @property
     def name(self):
-        return stylebook.built_in()[self.style].agent or self.style
+        return loader.built_in()[self.style].agent or self.style
 
     @property
     def canaries(self):
@@ -39,7 +40,7 @@ class Habits:
 
     @property
     def groups(self):
-        return stylebook.built_in()[self.style].tools.groups
+        return loader.built_in()[self.style].tools.groups
 
     def read(self, path):
         return _line(self.reader, PATH=str(path))
@@ -184,8 +185,8 @@ def built_in(request):
 
 def amend(path, **entries):
     """Set top-level keys in one of the user's config files. None removes a key."""
-    document = {key: value for key, value in ((documents.read(path) or {}) | entries).items() if value is not None}
-    path.write_text(documents.render(document, path.suffix))
+    document = {key: value for key, value in ((files.read(path) or {}) | entries).items() if value is not None}
+    path.write_text(files.render(document, path.suffix))
 
 
 def done(result):

@@ -7,8 +7,8 @@ from habits import BY_STYLE, built_in, done, ours
 from harness import until
 
 from locum.bridge.access import covers
-from locum.bridge.selection import NEEDS
-from locum.server.audit.script import call, say
+from locum.bridge.style.builtin_tools import NEEDS
+from locum.server.audit.mock_model.script import call, say
 
 pytestmark = [pytest.mark.anyio, pytest.mark.real]
 both_ways = pytest.mark.parametrize("isolate", [True, False], ids=["isolated", "not-isolated"])

@@ -4,8 +4,8 @@ import pytest
 from habits import amend, done
 from harness import until
 
-from locum.bridge import documents
-from locum.server.audit.script import call, fail, pause, say
+from locum.bridge.system import files
+from locum.server.audit.mock_model.script import call, fail, pause, say
 
 pytestmark = [pytest.mark.anyio, pytest.mark.real]
 
@@ -28,7 +28,7 @@ OWN_WORDS = {
 def cut_retries(agent, user):
     user.env |= {"CLAUDE_CODE_MAX_RETRIES": "0", "GOOSE_PROVIDER_SKIP_BACKOFF": "true"}
     path = user.home / agent.model_file
-    config = documents.read(path)
+    config = files.read(path)
     match agent.style:
         case "codex":
             config["model_providers"]["scripted"] |= {"request_max_retries": 0, "stream_max_retries": 0}

@@ -4,9 +4,9 @@ import pytest
 from habits import CALLER_TOOLS, READING_TOOLS, built_in, done, ours
 from harness import FAKE
 
-from locum.bridge import stylebook
-from locum.server.audit.answers import TOKENS_IN, TOKENS_OUT
-from locum.server.audit.script import call, say
+from locum.bridge.style import loader
+from locum.server.audit.mock_model.answers import TOKENS_IN, TOKENS_OUT
+from locum.server.audit.mock_model.script import call, say
 
 pytestmark = [pytest.mark.anyio, pytest.mark.real]
 
@@ -37,7 +37,7 @@ def assert_isolated(planted, requests):
 
 async def test_an_agent_sees_only_this_server_and_its_own_conversation(agent, own, user, model):
     planted = own(agent.style)
-    unasked = {name: {"command": FAKE, "isolate": name != "devin"} for name in stylebook.agent_names()}
+    unasked = {name: {"command": FAKE, "isolate": name != "devin"} for name in loader.agent_names()}
     user.configure(agents=unasked | {agent.name: {}}, default_agent=agent.name, roots=[str(user.home)])
     for name in ("left", "right"):
         (user.home / name).mkdir()

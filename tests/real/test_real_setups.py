@@ -6,7 +6,7 @@ import anyio
 import pytest
 from habits import amend, built_in, done
 
-from locum.bridge import documents
+from locum.bridge.system import files
 
 pytestmark = [pytest.mark.anyio, pytest.mark.real]
 
@@ -58,7 +58,7 @@ async def test_codex_uses_the_users_own_catalog_and_fails_if_it_cannot_be_read(o
     async with user.stdio() as locum:
         done(await locum.ask("Hello."))
         [copy] = user.state.glob("agents/*/catalog.json")
-        [usual] = [each for each in documents.read(copy)["models"] if each["slug"] == "gpt-6.1-sol"]
+        [usual] = [each for each in files.read(copy)["models"] if each["slug"] == "gpt-6.1-sol"]
         catalog.write_text(json.dumps({"models": [usual | {"slug": "mine", "apply_patch_tool_type": "freeform"}]}))
         amend(user.home / ".codex/config.toml", model="mine", model_catalog_json="models.json")
         listed = done(await locum.call("list_models", agent="codex"))
@@ -76,7 +76,7 @@ async def test_codex_uses_the_users_own_catalog_and_fails_if_it_cannot_be_read(o
 async def test_opencode_finds_a_key_in_a_relative_file_or_in_its_stored_login(style, own, user, model):
     own(style, canaries=False)
     config = user.home / ".config/opencode/opencode.json"
-    provider = documents.read(config)["provider"]
+    provider = files.read(config)["provider"]
     provider["scripted"]["options"]["apiKey"] = "{file:./key.txt}"
     amend(config, provider=provider)
     async with user.stdio() as locum:

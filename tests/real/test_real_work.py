@@ -5,7 +5,7 @@ import base64
 import pytest
 from habits import CALLER_TOOLS, FOLDER_TOOLS, READING_TOOLS, built_in, done, ours
 
-from locum.server.audit.script import call, say
+from locum.server.audit.mock_model.script import call, say
 
 pytestmark = [pytest.mark.anyio, pytest.mark.real]
 

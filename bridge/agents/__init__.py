@@ -1,0 +1,1 @@
+"""From an agent's config to the command line that starts it."""

@@ -1,0 +1,59 @@
+"""What the audit plants for an agent: a provider that is the scripted model, and things that must not reach it."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from locum import styles
+from locum.bridge.system import files
+
+
+def _inside(path: str) -> str:
+    plain = re.sub(r"\{canary:[^{}]+\}", "canary", path)
+    top, *rest = plain.split("/")
+    if top not in ("home", "project") or not rest or {"", ".", ".."} & set(rest) or {"\\", ":"} & set(plain):
+        raise ValueError("must be a plain path that starts with home/ or project/")
+    return path
+
+
+Place = Annotated[str, AfterValidator(_inside)]
+_STRICT = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
+
+
+class Setup(BaseModel):
+    """Variables and files of a made-up user.
+
+    Variables and contents may hold `{url}` (the scripted model), `{home}`, `{project}`,
+    `{canary:NAME}` (a marked string, which leaks if the model receives it) and
+    `{tripwire:NAME}` (the path of a file, which leaks if something creates it).
+    """
+
+    model_config = _STRICT
+
+    env: dict[str, str] = Field(default={}, description="Variables of the user's environment.")
+    files: dict[Place, str | dict[str, Any]] = Field(
+        default={},
+        description="Contents by path, which starts with home/ or project/ and may hold a canary. "
+        "An object is written in the format of the file's suffix, merged with others for the same path.",
+    )
+
+
+class Canaries(BaseModel):
+    """How to audit one kind of agent."""
+
+    model_config = _STRICT
+
+    key: str = Field(default="", description="The made-up API key that the scripted model should receive.")
+    model: str = Field(default="", description="The user's default model, as the scripted model should receive it.")
+    prompt: str = Field(default="", description="Text that pulls in a canary if the agent expands it, such as @file.")
+    provider: Setup = Field(default_factory=Setup, description="Points the agent at the scripted model.")
+    planted: Setup = Field(default_factory=Setup, description="What an isolated agent must neither send nor run.")
+    rewritten: list[Place] = Field(default=[], description="State files that the agent changes on every run.")
+
+
+def builtin_canaries(name: str) -> Canaries | None:
+    """The canaries that come with the built-in style `name`, if any do."""
+    document = files.read(Path(styles.__file__).with_name(f"{name}.canaries.json"))
+    return None if document is None else Canaries.model_validate(document)

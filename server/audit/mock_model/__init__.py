@@ -1,0 +1,1 @@
+"""The scripted model: an endpoint on loopback that stands in for a provider."""

@@ -1,0 +1,1 @@
+"""Conversations and turns. This package knows nothing of MCP or of reply text."""

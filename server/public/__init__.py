@@ -1,0 +1,1 @@
+"""Locum's Python API."""

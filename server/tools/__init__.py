@@ -1,0 +1,1 @@
+"""What a model sees: the tools, their arguments and their replies."""
