@@ -1,9 +1,9 @@
-"""Config files in the formats that agents use: read as people save them, written atomically."""
+"""Reading config files as people save them, and writing any file in one step."""
 
 import json
 import os
+import secrets
 import shutil
-import tempfile
 import tomllib
 from contextlib import suppress
 from pathlib import Path
@@ -39,7 +39,7 @@ def read(path: Path, suffix: str | None = None) -> Any:
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (OSError, ValueError) as error:
-        raise LocumError("bad_input", f"Cannot read {path}: {error}. Fix that file, then try again.") from error
+        raise LocumError("bad_input", f"Cannot read {path}: {error}.", "Fix that file, then try again.") from error
 
 
 def render(document: Any, suffix: str) -> str:
@@ -47,7 +47,7 @@ def render(document: Any, suffix: str) -> str:
     if isinstance(document, str):
         return document
     if suffix == ".toml":
-        import tomli_w
+        import tomli_w  # Few styles need it, so it stays off the start-up path.
 
         return tomli_w.dumps(document)
     return json.dumps(document, ensure_ascii=False, default=str)
@@ -60,20 +60,53 @@ def make_private(directory: Path) -> None:
         directory.mkdir(mode=0o700, exist_ok=True)
 
 
-def write_private(path: Path, text: str) -> None:
-    """Replace `path` in one step, readable only by the user."""
-    make_private(path.parent)
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
+def write_atomically(
+    path: Path,
+    data: bytes,
+    *,
+    mode: int | None = None,
+    owner: tuple[int, int] | None = None,
+    sync: bool = False,
+    replace: bool = True,
+) -> None:
+    """Write `path` in one step, so that no reader sees a part of it. Its folder must exist.
+
+    Without `mode`, the file's permissions follow the umask. `owner` is a user id and a group id, which are set
+    if the system allows it. With `sync`, the data reaches the disk before the file takes its name.
+    With `replace=False`, a file that is already there is left alone, so the first of several writers wins.
+    """
+    temporary = path.with_name(f".locum-{secrets.token_hex(8)}")
+    # A file that is to be private must not be open to others even while it is being written.
+    first_mode = 0o666 if mode is None else 0o600
+    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, first_mode)
     try:
-        with open(descriptor, "w", encoding="utf-8") as file:
-            file.write(text)
-        os.replace(draft, path)
+        with open(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            if owner is not None:
+                with suppress(OSError):
+                    os.fchown(descriptor, *owner)
+            if mode is not None:
+                os.fchmod(descriptor, mode)  # This comes second, as a change of owner clears the setuid bit.
+            if sync:
+                os.fsync(descriptor)
+        if replace:
+            os.replace(temporary, path)
+        else:
+            with suppress(FileExistsError):
+                os.link(temporary, path)
     finally:
-        Path(draft).unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace `path` in one step with a file that only the user can read, and make any folder that it needs."""
+    make_private(path.parent)
+    write_atomically(path, text.encode(), mode=0o600)
 
 
 def link(path: Path, target: str) -> None:
-    with suppress(FileExistsError):  # Another server has just made it.
+    with suppress(FileExistsError):  # Another server has just made the same link.
         path.symlink_to(target)
 
 
