@@ -7,4 +7,5 @@ LEVELS: tuple[Access, ...] = get_args(Access)
 
 
 def covers(held: Access, needed: Access) -> bool:
+    """Whether the access that is held includes the access that is needed."""
     return LEVELS.index(held) >= LEVELS.index(needed)

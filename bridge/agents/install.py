@@ -1,99 +1,135 @@
 """Locum's own copies of agents, at the versions that their styles were verified with."""
 
+import logging
 import os
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from pathlib import Path
-
-import anyio
 
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
 from locum.bridge.style.schema import Style
 from locum.bridge.system import files, process, programs
-from locum.bridge.system.cache import Cache, digest
+from locum.bridge.system.cache import DIGEST_LENGTH, Cache, digest
+
+log = logging.getLogger(__name__)
 
 INSTALL_SECONDS = 1200
+NPM_FLAGS = ["--no-global", "--include=optional", "--no-audit", "--no-fund", "--loglevel=error"]
+
+
+def _install_dir(style: Style, cache: Cache) -> Path:
+    assert style.install
+    return cache.directory / "agents" / f"{style.name}-{digest(style.install.packages)}"
+
+
+def _program_in(directory: Path, style: Style) -> Path:
+    return directory / "node_modules" / ".bin" / style.acp.command
 
 
 def pinned_copy(style: Style, cache: Cache) -> Path:
     """Where the verified version's program is, once installed."""
-    assert style.install
-    home = cache.directory / "agents" / f"{style.name}-{digest(style.install.packages)}"
-    return home / "node_modules" / ".bin" / style.acp.command
+    return _program_in(_install_dir(style, cache), style)
 
 
-def _choice(style: Style, cache: Cache) -> Path:
+def _chosen_link(style: Style, cache: Cache) -> Path:
     return cache.directory / "agents" / f"{style.agent_name}.chosen"
 
 
 def chosen_copy(style: Style, cache: Cache) -> Path | None:
     """The copy that `locum install` put in place of the user's own."""
-    choice = _choice(style, cache)
-    return choice.parent / os.readlink(choice) if choice.exists() else None
+    link = _chosen_link(style, cache)
+    if not link.exists():
+        return None
+    return link.parent / os.readlink(link)
 
 
 def choose(style: Style, cache: Cache) -> None:
-    choice = _choice(style, cache)
-    choice.unlink(missing_ok=True)
-    files.link(choice, str(pinned_copy(style, cache).relative_to(choice.parent)))
+    """Use the pinned copy from now on, even if the user has a copy of their own."""
+    link = _chosen_link(style, cache)
+    link.unlink(missing_ok=True)
+    files.link(link, str(pinned_copy(style, cache).relative_to(link.parent)))
 
 
 def remove(style: Style, cache: Cache) -> bool:
     """Delete every copy of a style's agent, and say whether there was one."""
-    copies = list((cache.directory / "agents").glob(f"{style.name}-{'?' * len(digest())}"))
+    any_digest = "?" * DIGEST_LENGTH
+    copies = list((cache.directory / "agents").glob(f"{style.name}-{any_digest}"))
     for copy in copies:
+        log.debug("Removing %s", copy)
         files.remove(copy)
     if not chosen_copy(style, cache):
-        _choice(style, cache).unlink(missing_ok=True)
+        _chosen_link(style, cache).unlink(missing_ok=True)
     return bool(copies)
 
 
 async def install(style: Style, env: Mapping[str, str], cache: Cache, progress: Progress) -> Path:
     """Fetch the verified version, unless it is here. A copy appears whole or not at all."""
-    from filelock import FileLock, Timeout
-
     if not style.install:
-        raise LocumError("not_installed", f"Locum cannot install {style.name}. Install it as its maker describes.")
+        raise LocumError("not_installed", f"Locum cannot install {style.name}.", "Install it as its maker describes.")
     program = pinned_copy(style, cache)
     if program.exists():
         return program
-    home = program.parents[2]
-    home.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(f"{home}.lock", blocking=False)
-    while not lock.is_locked:
+    directory = _install_dir(style, cache)
+    directory.parent.mkdir(parents=True, exist_ok=True)
+    async with _install_lock(style, cache, progress):
+        if program.exists():
+            return program  # Another process installed it while this one waited.
+        packages = " ".join(style.install.packages)
+        progress.report(f"installing {packages}")
+        log.debug("Installing %s into %s", packages, directory)
+        unfinished = Path(f"{directory}.draft")
         try:
-            lock.acquire()
-        except Timeout:
-            progress.report(f"waiting for another install of {style.name}")
-            await anyio.sleep(0.2)
-    draft = Path(f"{home}.draft")
-    try:
-        if not program.exists():
-            progress.report(f"installing {' '.join(style.install.packages)}")
-            await _npm_install(style, draft, env, cache)
-            files.remove(home)
-            draft.rename(home)
-    finally:
-        files.remove(draft)
-        lock.release()
+            await _npm_install(style, directory=unfinished, env=env, cache=cache)
+            files.remove(directory)
+            unfinished.rename(directory)
+        finally:
+            files.remove(unfinished)
+    log.debug("Installed %s", program)
     return program
 
 
-async def _npm_install(style: Style, draft: Path, env: Mapping[str, str], cache: Cache) -> None:
-    assert style.install
-    node = await programs.find_node(style.install.node, env, cache)
-    npm = node and programs.find_program("npm", env := programs.prepend_path(node.parent, env))
-    if not npm:
-        advice = f"Install Node {style.install.node} or later, with npm, then try again."
-        raise LocumError("not_installed", f"Installing {style.name} needs Node, and none was found. {advice}")
-    files.remove(draft)
-    files.write_private(draft / "package.json", "{}")
-    flags = ["--prefix", str(draft), "--no-global", "--include=optional", "--no-audit", "--no-fund", "--loglevel=error"]
+@asynccontextmanager
+async def _install_lock(style: Style, cache: Cache, progress: Progress) -> AsyncIterator[None]:
+    from filelock import AsyncFileLock, Timeout  # Slow to import, and only an install needs it.
+
+    # With no executor, the release never suspends, so it also happens in a task that has been cancelled.
+    lock = AsyncFileLock(f"{_install_dir(style, cache)}.lock", run_in_executor=False)
     try:
-        argv = [str(npm), "install", *flags, *style.install.packages]
-        output = await process.run(argv, env=env, cwd=draft, seconds=INSTALL_SECONDS)
+        await lock.acquire(blocking=False)
+    except Timeout:
+        progress.report(f"waiting for another install of {style.name}")
+        await lock.acquire()
+    try:
+        yield
+    finally:
+        await lock.release()
+
+
+async def _npm_install(style: Style, *, directory: Path, env: Mapping[str, str], cache: Cache) -> None:
+    assert style.install
+    npm = None
+    if node := await programs.find_node(style.install.node, env, cache):
+        env = programs.prepend_path(node.parent, env)
+        npm = programs.find_program("npm", env)
+    if not npm:
+        raise LocumError(
+            "not_installed",
+            cause=f"Installing {style.name} needs Node, and none was found.",
+            advice=f"Install Node {style.install.node} or later, with npm, then try again.",
+        )
+    files.remove(directory)
+    files.write_private(directory / "package.json", "{}")
+    argv = [str(npm), "install", "--prefix", str(directory), *NPM_FLAGS, *style.install.packages]
+    try:
+        output = await process.run(argv, env=env, cwd=directory, seconds=INSTALL_SECONDS)
     except TimeoutError as error:
-        raise LocumError("timeout", f"npm did not install {style.name} in time. Check your network.") from error
-    if output.status or not (draft / "node_modules" / ".bin" / style.acp.command).exists():
-        said = output.stderr.strip()[-1000:]
-        raise LocumError("not_installed", f"npm could not install {style.name}:\n{said}\nFix that, then try again.")
+        raise LocumError("timeout", f"npm did not install {style.name} in time.", "Check your network.") from error
+    log.debug("%s exited with status %s", npm, output.status)
+    if output.status != 0 or not _program_in(directory, style).exists():
+        raise LocumError(
+            "not_installed",
+            cause=f"npm could not install {style.name}.",
+            advice="Fix what npm reports, then try again.",
+            output=output.stderr,
+        )

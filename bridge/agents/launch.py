@@ -1,7 +1,6 @@
 """From a style and the user's set-up to one launch: command line, environment and private files."""
 
 import json
-import os
 import re
 import secrets
 from collections.abc import Mapping
@@ -12,7 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from locum.bridge.access import Access
+from locum.bridge.agents.private_files import EMPTY_REPOSITORY, link_all, write_all
+from locum.bridge.errors import LocumError
 from locum.bridge.style.builtin_tools import within
+from locum.bridge.style.check import leaves_directory
 from locum.bridge.style.schema import LaunchLayer, Style, ToolGroup
 from locum.bridge.style.template import Expander
 from locum.bridge.system import files
@@ -23,15 +25,13 @@ SUB_AGENT_VARIABLE = "LOCUM_SUB_AGENT"
 # For an agent that listens on a port of its own, and needs a password there.
 RUN_SECRET = secrets.token_hex(16)
 SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
-# These would lead an agent from its private directory back to the user's project.
+# These variables would lead an agent from its private directory back to the user's project.
 PROJECT_VARIABLES = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "INIT_CWD", "OLDPWD"]
-# An empty repository ends every walk up the tree in search of the user's files.
-EMPTY_REPOSITORY = {".git/HEAD": "ref: refs/heads/main\n", ".git/objects/.keep": "", ".git/refs/.keep": ""}
 
 
 @dataclass(frozen=True)
 class Agent:
-    """An agent as this user has it."""
+    """An agent whose program, version and style are known."""
 
     name: str
     style: Style
@@ -52,17 +52,21 @@ class Agent:
 
 @dataclass(frozen=True)
 class Launch:
+    """All that is needed to start an agent for one folder and level of access."""
+
     agent: Agent
     layer: LaunchLayer
     """Every layer that applies, merged and expanded."""
     argv: list[str]
     env: dict[str, str]
     directory: Path
+    """The private directory."""
     kept: list[ToolGroup] | None
     """The built-in tools on offer; None if the agent is left as it is."""
     folder: Path | None
     """The shared folder, where the agent's own tools can reach it."""
     in_folder: bool
+    """Whether sessions run in the shared folder, and not in the private directory."""
     default_model: str | None
     config_key: str
     """Changes with the agent's program, and with the user's login and config files."""
@@ -82,73 +86,106 @@ class Launch:
 
     @property
     def shared(self) -> bool:
+        """Whether one process may serve several conversations."""
         acp = self.agent.style.acp
-        return self.agent.isolated and acp.share and not (self.in_folder and acp.dir_per_session)
+        if self.in_folder and acp.dir_per_session:
+            return False
+        return self.agent.isolated and acp.share
 
     def write_files(self) -> None:
         files.make_private(self.private_cwd)
-        write_all(self.private_cwd, EMPTY_REPOSITORY if self.agent.isolated else {})
+        if self.agent.isolated:
+            write_all(self.private_cwd, EMPTY_REPOSITORY)
         write_all(self.directory, self.layer.files)
         self.restore_links()
 
     def restore_links(self) -> None:
-        """A login that has replaced its link is a copy, and a copy goes stale: it is never kept."""
-        for name, target in self.layer.links.items():
-            link = self.directory / name
-            if not (link.is_symlink() and os.readlink(link) == target):
-                files.remove(link)
-                if os.path.exists(target):
-                    files.make_private(link.parent)
-                    files.link(link, target)
-
-
-def write_all(directory: Path, contents: Mapping[str, Any]) -> None:
-    for name, content in contents.items():
-        path = directory / name
-        text = files.render(content, path.suffix)
-        if not path.is_file() or path.read_bytes() != text.encode():
-            files.write_private(path, text)
+        """An agent may replace a link to the user's login with a copy. A copy goes stale, so it is never kept."""
+        link_all(self.directory, self.layer.links)
 
 
 def plan(agent: Agent, folder: Path | None, access: Access, state_dir: Path) -> Launch:
     """Work out a launch. This reads the user's config and writes nothing."""
-    style, acp = agent.style, agent.style.acp
-    kept = None if agent.selection is None and not agent.isolated else within(agent.selection or [], access)
+    style = agent.style
+    kept = _kept_tools(agent, access)
     if agent.isolated and not kept:
-        folder = None
-    names = [name for group in kept or () for name in group.spellings]
-    dropped = [name for group in style.tools.groups for name in group.spellings if name not in names]
+        folder = None  # The agent has no tool of its own that could reach the folder.
+    kept_names = [name for group in kept or () for name in group.spellings]
+    dropped_names = [name for group in style.tools.groups for name in group.spellings if name not in kept_names]
 
     watched = Expander(agent.env).expand(style.login.files + style.login.watch)
-    directory = state_dir / "agents" / f"{agent.name}-{digest(style.name, agent.isolated, names, folder, watched)}"
-    values: dict[str, str | list[str]] = {"dir": str(directory), "kept": names, "dropped": dropped}
-    values["secret"] = RUN_SECRET
-    expander = Expander(agent.env, values | {"folder": [str(folder)] if folder else []})
-    recipe = LaunchLayer.model_validate(expander.expand(_layered(agent, kept)))
+    directory_key = digest(style.name, agent.isolated, kept_names, folder, watched)
+    directory = state_dir / "agents" / f"{agent.name}-{directory_key}"
+    placeholders: dict[str, str | list[str]] = {
+        "dir": str(directory),
+        "folder": [str(folder)] if folder else [],
+        "kept": kept_names,
+        "dropped": dropped_names,
+        "secret": RUN_SECRET,
+    }
+    expander = Expander(agent.env, placeholders)
+    layer = LaunchLayer.model_validate(expander.expand(_merged_layers(agent, kept)))
+    _check_file_names(style, layer, directory)
 
-    env = _environment(agent, recipe, expander)
-    argv = [*agent.command, *recipe.args]
-    default_model = expander.look_up(acp.default_model) if acp.default_model else None
+    default_model = expander.look_up(style.acp.default_model) if style.acp.default_model else None
     stamps = [stamp(path) for path in (*agent.command, *watched, *expander.referenced)]
-    key = digest(agent.command, recipe.meta, recipe.files, default_model, stamps)
-    allowed_in_folder = acp.isolate.in_folder if agent.isolated and acp.isolate else acp.in_folder
-    needs_our_cwd = not agent.isolated and any(name.startswith("cwd/") for name in recipe.files)
-    in_folder = folder is not None and allowed_in_folder and not needs_our_cwd
-    return Launch(agent, recipe, argv, env, directory, kept, folder, in_folder, default_model, key)
+    return Launch(
+        agent=agent,
+        layer=layer,
+        argv=[*agent.command, *layer.args],
+        env=_environment(agent, layer, expander),
+        directory=directory,
+        kept=kept,
+        folder=folder,
+        in_folder=folder is not None and _may_run_in_folder(agent, layer),
+        default_model=default_model,
+        config_key=digest(agent.command, layer.meta, layer.files, default_model, stamps),
+    )
 
 
-def _layered(agent: Agent, kept: list[ToolGroup] | None) -> dict[str, Any]:
-    acp, tools = agent.style.acp, agent.style.tools
-    layers: list[LaunchLayer | None] = [acp, acp.isolate if agent.isolated else None]
+def _kept_tools(agent: Agent, access: Access) -> list[ToolGroup] | None:
+    if agent.selection is None and not agent.isolated:
+        return None
+    return within(agent.selection or [], access)
+
+
+def _may_run_in_folder(agent: Agent, layer: LaunchLayer) -> bool:
+    acp = agent.style.acp
+    if agent.isolated:
+        return acp.isolate.in_folder if acp.isolate else acp.in_folder
+    needs_private_cwd = any(name.startswith("cwd/") for name in layer.files)
+    return acp.in_folder and not needs_private_cwd
+
+
+def _merged_layers(agent: Agent, kept: list[ToolGroup] | None) -> dict[str, Any]:
+    """The fields of every launch layer that applies, merged in order and not yet expanded."""
+    style = agent.style
+    layers: list[LaunchLayer | None] = [style.acp]
+    if agent.isolated:
+        layers.append(style.acp.isolate)
     if kept is not None:
-        layers += [tools.select, *(group.on if group in kept else group.off for group in tools.groups)]
+        layers.append(style.tools.select)
+        layers += [group.on if group in kept else group.off for group in style.tools.groups]
     merged: dict[str, Any] = {}
     for layer in filter(None, layers):
-        merged = merge(merged, {key: getattr(layer, key) for key in layer.model_fields_set}, join_lists=True)
-    return {key: value for key, value in merged.items() if key in LaunchLayer.model_fields}
+        fields = {name: getattr(layer, name) for name in LaunchLayer.model_fields if name in layer.model_fields_set}
+        merged = merge(merged, fields, join_lists=True)
+    return merged
+
+
+def _check_file_names(style: Style, layer: LaunchLayer, directory: Path) -> None:
+    """A name that holds a variable can be checked only now that it is expanded."""
+    for name in (*layer.files, *layer.links):
+        if leaves_directory(name.removeprefix(f"{directory}/")):
+            raise LocumError(
+                "bad_input",
+                cause=f"The style {style.name} would write {name!r}, which is not inside its private directory.",
+                advice="Correct that name under `files` or `links` in the style.",
+            )
 
 
 def without(env: Mapping[str, str], patterns: list[str]) -> dict[str, str]:
+    """The environment, less the variables that `patterns` name."""
     wildcards = [pattern for pattern in patterns if "*" in pattern]
     return {
         name: value
@@ -157,11 +194,24 @@ def without(env: Mapping[str, str], patterns: list[str]) -> dict[str, str]:
     }
 
 
-def _environment(agent: Agent, recipe: LaunchLayer, expander: Expander) -> dict[str, str]:
-    env = without(agent.inherited, recipe.unset + (PROJECT_VARIABLES if agent.isolated else [])) | dict(agent.added)
-    env |= {name: value if isinstance(value, str) else json.dumps(value) for name, value in recipe.env.items()}
-    env |= {name: found for name, lookup in recipe.env_from.items() if (found := expander.look_up(lookup))}
-    # The way back to this server must never lead through a proxy, which would see the token.
-    direct = env.get("NO_PROXY") or env.get("no_proxy")
-    direct = direct if direct == "*" else ",".join(filter(None, [direct, "127.0.0.1"]))
-    return env | {"NO_PROXY": direct, "no_proxy": direct, SUB_AGENT_VARIABLE: "1"}
+def _environment(agent: Agent, layer: LaunchLayer, expander: Expander) -> dict[str, str]:
+    env = without(agent.inherited, layer.unset)
+    if agent.isolated:
+        env = without(env, PROJECT_VARIABLES)
+    env.update(agent.added)
+    for name, value in layer.env.items():
+        env[name] = value if isinstance(value, str) else json.dumps(value)
+    for name, lookup in layer.env_from.items():
+        if found := expander.look_up(lookup):
+            env[name] = found
+    no_proxy = _with_loopback(env.get("NO_PROXY") or env.get("no_proxy"))
+    return env | {"NO_PROXY": no_proxy, "no_proxy": no_proxy, SUB_AGENT_VARIABLE: "1"}
+
+
+def _with_loopback(no_proxy: str | None) -> str:
+    """The way back to this server must never lead through a proxy, which would see the token."""
+    if not no_proxy:
+        return "127.0.0.1"
+    if no_proxy == "*":
+        return no_proxy
+    return f"{no_proxy},127.0.0.1"

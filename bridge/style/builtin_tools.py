@@ -8,6 +8,7 @@ from locum.bridge.access import Access, covers
 from locum.bridge.errors import LocumError
 from locum.bridge.style.schema import Strict, Style, ToolGroup, ToolKind
 
+# The access that a caller must have granted before an agent gets each kind of tool.
 NEEDS: dict[ToolKind, Access] = {"read": "read", "edit": "edit", "shell": "shell", "web": "none", "other": "none"}
 
 
@@ -16,8 +17,12 @@ def _star_as_list(value: Any) -> Any:
 
 
 class Selection(Strict):
+    """The built-in tools that a user grants to an agent."""
+
     only: list[str] | None = None
+    """Keep these tools and no others."""
     disable: Annotated[list[str] | None, BeforeValidator(_star_as_list)] = None
+    """Keep all tools but these. `"*"` disables them all."""
 
     @model_validator(mode="after")
     def _exactly_one(self) -> Self:
@@ -33,26 +38,47 @@ def tool_names(style: Style) -> list[str]:
 def select(style: Style, selection: Selection, *, isolated: bool) -> list[ToolGroup]:
     """The groups that `selection` keeps."""
     if not style.tools.groups:
-        raise LocumError("bad_input", f"The style {style.name} lists no built-in tools. Remove `builtin_tools`.")
+        raise LocumError("bad_input", f"The style {style.name} lists no built-in tools.", "Remove `builtin_tools`.")
     if selection.disable == ["*"]:
         return []
     named = set(selection.only or selection.disable or ())
-    if unknown := sorted(named - set(tool_names(style))):
-        valid = ", ".join(tool_names(style))
-        raise LocumError("bad_input", f"builtin_tools: {style.name} has no {', '.join(unknown)}. Choose from {valid}.")
-    kept = []
+    _check_names(style, named)
+
+    if selection.only is None:
+        kept = [group for group in style.tools.groups if named.isdisjoint(group.names)]
+    else:
+        kept = [group for group in style.tools.groups if named.issuperset(group.names)]
+    if not isolated:
+        return kept
+
+    leaking = [group for group in kept if group.leaks]
+    if leaking and selection.only:
+        raise LocumError(
+            "not_isolated",
+            cause=f"{', '.join(leaking[0].names)} would show the model {leaking[0].leaks}.",
+            advice="Remove it from builtin_tools, or set `isolate = false`.",
+        )
+    return [group for group in kept if not group.leaks]
+
+
+def _check_names(style: Style, named: set[str]) -> None:
+    """Refuse a tool that the style lacks, and a part of a group."""
+    known = tool_names(style)
+    if unknown := sorted(named.difference(known)):
+        raise LocumError(
+            "bad_input",
+            cause=f"builtin_tools: {style.name} has no {', '.join(unknown)}.",
+            advice=f"Choose from {', '.join(known)}.",
+        )
     for group in style.tools.groups:
-        chosen, names = named & set(group.names), ", ".join(group.names)
-        if chosen and chosen != set(group.names):
-            raise LocumError("bad_input", f"builtin_tools: {names} switch together in {style.name}. Name all or none.")
-        if isolated and group.leaks:
-            if chosen and selection.only:
-                advice = "Remove it from builtin_tools, or set `isolate = false`."
-                raise LocumError("not_isolated", f"{names} would show the model {group.leaks}. {advice}")
-        elif bool(chosen) == (selection.only is not None):
-            kept.append(group)
-    return kept
+        if named.intersection(group.names) and not named.issuperset(group.names):
+            raise LocumError(
+                "bad_input",
+                cause=f"builtin_tools: {', '.join(group.names)} switch together in {style.name}.",
+                advice="Name all or none.",
+            )
 
 
 def within(groups: list[ToolGroup], access: Access) -> list[ToolGroup]:
+    """The groups that `access` allows."""
     return [group for group in groups if covers(access, NEEDS[group.kind])]

@@ -10,19 +10,21 @@ from locum import styles
 from locum.bridge.system import files
 
 
-def _inside(path: str) -> str:
-    plain = re.sub(r"\{canary:[^{}]+\}", "canary", path)
-    top, *rest = plain.split("/")
-    if top not in ("home", "project") or not rest or {"", ".", ".."} & set(rest) or {"\\", ":"} & set(plain):
+def _check_planted_path(path: str) -> str:
+    without_canaries = re.sub(r"\{canary:[^{}]+\}", "canary", path)
+    top, *rest = without_canaries.split("/")
+    has_odd_part = any(part in ("", ".", "..") for part in rest)
+    has_odd_character = "\\" in without_canaries or ":" in without_canaries
+    if top not in ("home", "project") or not rest or has_odd_part or has_odd_character:
         raise ValueError("must be a plain path that starts with home/ or project/")
     return path
 
 
-Place = Annotated[str, AfterValidator(_inside)]
+PlantedPath = Annotated[str, AfterValidator(_check_planted_path)]
 _STRICT = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
 
 
-class Setup(BaseModel):
+class UserSetup(BaseModel):
     """Variables and files of a made-up user.
 
     Variables and contents may hold `{url}` (the scripted model), `{home}`, `{project}`,
@@ -33,7 +35,7 @@ class Setup(BaseModel):
     model_config = _STRICT
 
     env: dict[str, str] = Field(default={}, description="Variables of the user's environment.")
-    files: dict[Place, str | dict[str, Any]] = Field(
+    files: dict[PlantedPath, str | dict[str, Any]] = Field(
         default={},
         description="Contents by path, which starts with home/ or project/ and may hold a canary. "
         "An object is written in the format of the file's suffix, merged with others for the same path.",
@@ -48,9 +50,9 @@ class Canaries(BaseModel):
     key: str = Field(default="", description="The made-up API key that the scripted model should receive.")
     model: str = Field(default="", description="The user's default model, as the scripted model should receive it.")
     prompt: str = Field(default="", description="Text that pulls in a canary if the agent expands it, such as @file.")
-    provider: Setup = Field(default_factory=Setup, description="Points the agent at the scripted model.")
-    planted: Setup = Field(default_factory=Setup, description="What an isolated agent must neither send nor run.")
-    rewritten: list[Place] = Field(default=[], description="State files that the agent changes on every run.")
+    provider: UserSetup = Field(default_factory=UserSetup, description="Points the agent at the scripted model.")
+    planted: UserSetup = Field(default_factory=UserSetup, description="What an isolated agent must not send or run.")
+    rewritten: list[PlantedPath] = Field(default=[], description="State files that the agent changes on every run.")
 
 
 def builtin_canaries(name: str) -> Canaries | None:

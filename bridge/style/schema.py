@@ -13,10 +13,12 @@ from locum.bridge.system import cache
 Match = dict[str, str]
 ToolKind = Literal["read", "edit", "shell", "web", "other"]
 
-_USUAL_NAME = r"(mcp_+)?{server}[-_/.: ]+{tool}"
+_USUAL_TOOL_NAME = r"(mcp_+)?{server}[-_/.: ]+{tool}"
 
 
 class Strict(BaseModel):
+    """A model that refuses unknown keys and cannot be changed."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
@@ -24,18 +26,20 @@ class Lookup(Strict):
     """One value from the user's own set-up: the first of `env` that is set, else `path` in `files`."""
 
     env: list[str] = []
+    """Variables to try first, in order."""
     files: list[str] = []
-    """Later files win."""
+    """Files to read if none of the variables is set. A later file wins over an earlier one."""
     path: list[str] = []
-    """Keys to follow. A key may quote the same document, as in `{account.name}`."""
+    """The keys that lead to the value. A key may hold another value of the same file, as in `{account.name}`."""
 
 
 class LaunchLayer(Strict):
-    """What to add to a launch. Recipes are laid over one another: lists join, objects merge."""
+    """What to add to a launch. The layers that apply are merged: lists are joined, and objects are merged by key."""
 
     args: list[str] = []
+    """Arguments to add to the agent's command."""
     env: dict[str, Any] = {}
-    """An object is passed as JSON."""
+    """Variables to set. A value that is not a string is passed as JSON."""
     env_from: dict[str, Lookup] = {}
     """Variables to fill from the user's files, such as a login that must not be written anywhere."""
     unset: list[str] = []
@@ -57,6 +61,8 @@ class LaunchLayer(Strict):
 
 
 class Isolate(LaunchLayer):
+    """The launch layer that keeps the user's own set-up away from the agent."""
+
     always_offers: list[str] = []
     """Built-in tools that have no switch, and reach nothing but this server."""
     in_folder: bool = False
@@ -67,45 +73,62 @@ class ToolGroup(Strict):
     """Built-in tools that switch together."""
 
     names: list[str] = Field(min_length=1)
+    """The tools' names, as a user writes them in `builtin_tools`."""
     kind: ToolKind
+    """What the tools can do, which decides the access that they need."""
     aliases: list[str] = []
     """Other names under which the agent offers them, on some models."""
     on: LaunchLayer | None = None
+    """The launch layer that applies when these tools are kept."""
     off: LaunchLayer | None = None
+    """The launch layer that applies when these tools are dropped."""
     leaks: str = ""
     """What of the user's own set-up these would show the model. An isolated agent cannot keep them."""
 
     @property
     def spellings(self) -> list[str]:
+        """Every name under which the agent may offer these tools."""
         return self.names + self.aliases
 
 
 class Tools(Strict):
+    """The agent's built-in tools, and how to recognise a call to a tool."""
+
     select: LaunchLayer | None = None
-    """Applied under isolation or a selection, with the names in `{kept}` and `{dropped}`."""
+    """The launch layer that applies when the agent is isolated or the user sets `builtin_tools`."""
     groups: list[ToolGroup] = []
+    """The built-in tools that a user may keep."""
     name_at: str = "name"
-    """Where a tool call has its tool's name."""
-    ours: list[Match] = [{"name": _USUAL_NAME}, {"title": _USUAL_NAME, "kind": "(?!execute).*"}]
-    """How to know a call to one of Locum's tools."""
+    """The dotted path to the tool's name in a tool call."""
+    ours: list[Match] = [{"name": _USUAL_TOOL_NAME}, {"title": _USUAL_TOOL_NAME, "kind": "(?!execute).*"}]
+    """Ways to recognise a call to one of Locum's tools: patterns by dotted path, with `{server}` and `{tool}`."""
 
 
-class Catalog(Strict):
+class CatalogSource(Strict):
+    """How to get the agent's own catalog of models."""
+
     args: list[str]
     """Arguments that make the agent print its model catalog as JSON."""
     models_at: str
+    """The key of the catalog that holds the list of models."""
 
 
 class Fallback(Strict):
+    """Hosted models that the agent uses, unasked, when it is not logged in."""
+
     models: str
-    """A pattern for the hosted models that the agent falls back to when it is not logged in."""
+    """A wildcard pattern for the names of those models."""
     unless: Lookup
-    """A login for those models."""
+    """Where to find a login for those models. A user who has one means to use them."""
 
 
 class Acp(LaunchLayer):
+    """How to start the agent, and the ways in which it departs from ACP. This is also the first launch layer."""
+
     command: str
+    """The program that speaks ACP on its standard input and output."""
     isolate: Isolate | None = None
+    """The launch layer that isolates the agent. Without it, the agent runs only with `isolate = false`."""
     in_folder: bool = True
     """Without isolation, the session runs in the shared folder, unless a selection needs files where it runs."""
     share: bool = False
@@ -127,28 +150,34 @@ class Acp(LaunchLayer):
     capabilities: dict[str, Any] = {}
     """Client capabilities to declare."""
     noise: list[re.Pattern[str]] = []
-    """Chunks that start so are the agent's notices, not its answer."""
+    """Patterns for the start of a chunk of text that is the agent's own notice, and no part of its answer."""
     noise_in_tool: re.Pattern[str] | None = None
-    """Likewise, but only while a tool is running, when the model cannot be speaking."""
+    """Like `noise`, but only while a tool is running, when the model cannot be speaking."""
     error_text: re.Pattern[str] | None = None
-    """A last chunk that starts so, in a turn that used no tokens, is a failure."""
+    """A pattern for the start of a last chunk that reports a failure, in a turn that used no tokens."""
     error_after_tool: re.Pattern[str] | None = None
-    """Of those, the ones that are a failure in a turn that called a tool, and so has used tokens anyway."""
+    """Like `error_text`, for a turn that called a tool and so has used tokens anyway."""
     error_update: Match = {}
-    """An update that marks the turn as failed."""
+    """Patterns, by dotted path, for an update that marks the turn as failed."""
     reset_update: Match = {}
-    """A chunk that starts the answer again."""
+    """Patterns, by dotted path, for a chunk that starts the answer again."""
     cumulative_usage: bool = False
+    """The agent counts tokens over the whole session, and not for each turn."""
     default_model: Lookup | None = None
     """Where the user sets their default model."""
     misreports_model: bool = False
-    """A new session names a model other than that default, which is the one that it uses."""
+    """A new session uses the user's default model, but reports another one."""
     fallback: Fallback | None = None
-    catalog_from: Catalog | None = None
+    """Hosted models that the agent falls back to when it is not logged in."""
+    catalog_from: CatalogSource | None = None
+    """How to get the model catalog that a layer's `catalog` changes."""
 
 
 class Login(Strict):
+    """How a user logs in to the agent, and where the login is kept."""
+
     how: str = "Log in to it."
+    """A sentence that tells the user how to log in."""
     files: list[str] = []
     """Files whose presence suggests a login."""
     keys: list[str] = []
@@ -158,31 +187,43 @@ class Login(Strict):
 
 
 class Install(Strict):
+    """How Locum installs its own copy of the agent."""
+
     packages: list[str]
     """Pinned npm packages."""
     node: int = 20
+    """The lowest major version of Node that the agent runs on."""
     adapter_for: str = ""
     """The program that this command adapts to ACP. A user who has it gets the adapter on first use."""
 
 
 class Style(Strict):
+    """How to start one kind of agent, how to isolate it, and its quirks."""
+
     schema_: str = Field(default="", alias="$schema")
+    """The JSON Schema of this file, for editors. Locum ignores it."""
     name: str = ""
-    """By default the file's name."""
+    """The style's name. By default it is the file's name without its suffix."""
     agent: str = ""
     """The agent's name, where several styles serve its versions."""
     for_versions: str = "*"
+    """A wildcard pattern for the agent's versions that this style serves. The longest one that matches wins."""
     rank: int = 100
     """Built-in agents are listed, and a default is chosen, in this order."""
     notes: str | list[str] = ""
+    """Why the style is as it is. A user sees this if the agent cannot be isolated."""
     acp: Acp
+    """How to start and isolate the agent, and its quirks."""
     tools: Tools = Field(default_factory=Tools)
+    """The agent's built-in tools."""
     login: Login = Field(default_factory=Login)
+    """How a user logs in to the agent."""
     install: Install | None = None
+    """How `locum install` fetches the agent."""
     places: list[str] = []
-    """Folders that its own installer uses, searched after PATH."""
+    """Folders that the agent's own installer uses, which are searched after PATH."""
     version_args: list[list[str]] = [["--version"]]
-    """One command line for each part of the version."""
+    """The arguments that make the agent print its version, with one list for each part of the version."""
     verified: list[str] = []
     """The versions that passed the audit."""
     seal: str = ""

@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import logging
+import math
 import os
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,18 @@ import anyio
 
 from locum.bridge.system import files
 
+log = logging.getLogger(__name__)
+
+DIGEST_LENGTH = 16
+
 
 def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:16]
+    """A short key that changes with any of `parts`."""
+    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:DIGEST_LENGTH]
 
 
 def stamp(path: str | Path) -> tuple[int, int, int] | None:
-    """What changes when a file does."""
+    """A value that changes whenever the file does, or None if there is no such file."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):
@@ -28,24 +34,30 @@ def stamp(path: str | Path) -> tuple[int, int, int] | None:
 
 
 class Cache:
-    """A cache that cannot be read or written is an empty one."""
+    """JSON values on disk, by key. A cache that cannot be read or written behaves as an empty one."""
 
     def __init__(self, directory: Path) -> None:
         self.directory = directory
         self._locks: dict[str, anyio.Lock] = {}
 
-    def get(self, key: str, max_age: float = float("inf")) -> Any:
-        path = self.directory / "facts" / f"{key}.json"
+    def get(self, key: str, max_age: float = math.inf) -> Any:
+        """The value under `key`, or None if there is none that is younger than `max_age` seconds."""
+        path = self._path(key)
         try:
-            return json.loads(path.read_bytes()) if time.time() - path.stat().st_mtime < max_age else None
+            age = time.time() - path.stat().st_mtime
+            if age >= max_age:
+                return None
+            return json.loads(path.read_bytes())
         except (OSError, ValueError):
             return None
 
     def put(self, key: str, value: Any) -> None:
-        with suppress(OSError):
-            files.write_private(self.directory / "facts" / f"{key}.json", json.dumps(value))
+        try:
+            files.write_private(self._path(key), json.dumps(value))
+        except OSError as error:
+            log.debug("Cannot write to the cache: %s", error)
 
-    async def remember(self, key: str, produce: Callable[[], Awaitable[Any]], max_age: float = float("inf")) -> Any:
+    async def remember(self, key: str, produce: Callable[[], Awaitable[Any]], max_age: float = math.inf) -> Any:
         """The value under `key`, produced once however many ask at the same time."""
         async with self._locks.setdefault(key, anyio.Lock(fast_acquire=True)):
             value = self.get(key, max_age)
@@ -53,3 +65,6 @@ class Cache:
                 value = await produce()
                 self.put(key, value)
             return value
+
+    def _path(self, key: str) -> Path:
+        return self.directory / "facts" / f"{key}.json"

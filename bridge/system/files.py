@@ -26,8 +26,10 @@ def parse(text: str, suffix: str) -> Any:
         except yaml.YAMLError as error:
             # The full message quotes the line, which may hold a key.
             raise ValueError(getattr(error, "problem", "not YAML")) from error
+    if not text.strip():
+        return {}
     try:
-        return pyjson5.decode(text) if text.strip() else {}
+        return pyjson5.decode(text)
     except pyjson5.Json5Exception as error:
         raise ValueError(error.args[0]) from error
 
@@ -43,7 +45,7 @@ def read(path: Path, suffix: str | None = None) -> Any:
 
 
 def render(document: Any, suffix: str) -> str:
-    """The text of a document; a string is already that. JSON serves as YAML too."""
+    """Write a document as TOML, or else as JSON, which is valid YAML too. A string is returned as it is."""
     if isinstance(document, str):
         return document
     if suffix == ".toml":
@@ -111,6 +113,7 @@ def link(path: Path, target: str) -> None:
 
 
 def remove(path: Path) -> None:
+    """Remove a file, a link or a whole directory, if it is there."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path, ignore_errors=True)
     else:

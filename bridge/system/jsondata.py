@@ -6,6 +6,7 @@ from typing import Any
 
 
 def merge(under: Any, over: Any, *, join_lists: bool = False) -> Any:
+    """Merge two objects key by key. Anywhere else, `over` replaces `under`."""
     if isinstance(under, dict) and isinstance(over, dict):
         return under | {key: merge(under.get(key), value, join_lists=join_lists) for key, value in over.items()}
     if join_lists and isinstance(under, list) and isinstance(over, list):
@@ -14,7 +15,7 @@ def merge(under: Any, over: Any, *, join_lists: bool = False) -> Any:
 
 
 def dig(value: Any, *keys: str) -> Any:
-    """The value beneath `keys`, or None where the way ends early."""
+    """The value beneath `keys`, or None if one of them is missing."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
@@ -26,5 +27,12 @@ def objects(value: Any) -> list[dict[str, Any]]:
 
 
 def matches(match: Mapping[str, str], message: Any) -> bool:
-    found = ((pattern, dig(message, *path.split("."))) for path, pattern in match.items())
-    return bool(match) and all(re.fullmatch(pattern, "" if value is None else str(value)) for pattern, value in found)
+    """Whether each dotted path into `message` leads to a value that fits its pattern. An empty match never does."""
+    if not match:
+        return False
+    for path, pattern in match.items():
+        value = dig(message, *path.split("."))
+        text = "" if value is None else str(value)
+        if not re.fullmatch(pattern, text):
+            return False
+    return True

@@ -1,6 +1,7 @@
 """Finding programs and their versions, also under the thin PATH that desktop apps give."""
 
 import glob
+import logging
 import os
 import re
 import shutil
@@ -10,9 +11,11 @@ from pathlib import Path
 from locum.bridge.system import process
 from locum.bridge.system.cache import Cache, digest, stamp
 
+log = logging.getLogger(__name__)
+
 VERSION = re.compile(r"\d+\.\d+\.\d+(?:[-+][\w.]*\w)?")
 PROBE_SECONDS = 20
-USUAL_PLACES = [
+USUAL_FOLDERS = [
     "~/.local/bin",
     "~/.npm-global/bin",
     "~/.nvm/versions/node/*/bin",
@@ -38,8 +41,8 @@ def search_path(env: Mapping[str, str], extra: Sequence[str] = ()) -> str:
     """
     home = glob.escape(env.get("HOME") or str(Path.home()))
     folders = [folder for folder in env.get("PATH", os.defpath).split(os.pathsep) if os.path.isabs(folder)]
-    for place in (*extra, *USUAL_PLACES):
-        folders += sorted(glob.glob(place.replace("~", home, 1)), key=_numbers, reverse=True)
+    for pattern in (*extra, *USUAL_FOLDERS):
+        folders += sorted(glob.glob(pattern.replace("~", home, 1)), key=_numbers, reverse=True)
     return os.pathsep.join(dict.fromkeys(folders))
 
 
@@ -55,26 +58,42 @@ async def version_of(argv: Sequence[str], env: Mapping[str, str], cache: Cache) 
         try:
             output = await process.run(argv, env=env, cwd=Path("/"), seconds=PROBE_SECONDS)
         except TimeoutError:
+            log.debug("%s did not print its version in %d s", argv[0], PROBE_SECONDS)
             return None
-        found = VERSION.search(output.stdout)
-        return found[0] if found else None if output.status else ""
+        if found := VERSION.search(output.stdout):
+            log.debug("%s printed the version %s", argv[0], found[0])
+            return found[0]
+        log.debug("%s printed no version, and exited with status %s", argv[0], output.status)
+        if output.status:
+            return None  # The failure may not last, and None is not remembered.
+        return ""
 
-    return await cache.remember(digest("version", argv, [stamp(part) for part in argv]), probe) or ""
+    key = digest("version", argv, [stamp(part) for part in argv])
+    return await cache.remember(key, probe) or ""
 
 
 async def find_node(wanted: int, env: Mapping[str, str], cache: Cache, beside: Path | None = None) -> Path | None:
-    """The first Node of at least that major version, or else the newest there is."""
-    folders = ([str(beside)] if beside else []) + search_path(env).split(os.pathsep)
-    older = {}
-    for node in filter(None, (shutil.which("node", path=folder) for folder in folders)):
-        if version := _numbers(await version_of([node, "--version"], env, cache)):
-            if version[0] >= wanted:
-                return Path(node)
-            older[Path(node)] = version
-    return max(older, key=older.__getitem__, default=None)
+    """The first Node of at least that major version, or else the newest there is. `beside` is searched first."""
+    folders = search_path(env).split(os.pathsep)
+    if beside:
+        folders.insert(0, str(beside))
+    older: dict[Path, list[int]] = {}
+    for folder in folders:
+        node = shutil.which("node", path=folder)
+        if not node:
+            continue
+        version = _numbers(await version_of([node, "--version"], env, cache))
+        if not version:
+            continue
+        if version[0] >= wanted:
+            return Path(node)
+        older[Path(node)] = version
+    log.debug("Found no Node %d or later, only %s", wanted, older)
+    return max(older, key=lambda path: older[path], default=None)
 
 
 def needs_node(program: Path) -> bool:
+    """Whether the program is a script for Node."""
     with program.open("rb") as file:
         return re.match(rb"#![^\n]*\bnode\b", file.read(200)) is not None
 

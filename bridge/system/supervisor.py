@@ -1,6 +1,6 @@
-"""Runs a command, and ends it and all its descendants when the server lets go of a pipe.
+"""Runs a command, and ends it and all its descendants when the server closes a pipe.
 
-Run as `python -I -S keeper.py FD MARK COMMAND...`. The pipe closes however the server ends, SIGKILL included,
+Run as `python -I -S supervisor.py FD MARK COMMAND...`. The pipe closes however the server ends, SIGKILL included,
 so stopping, crashing and being killed share one path. This file imports little, as it starts once per agent.
 """
 
@@ -17,12 +17,13 @@ SECONDS_BEFORE_KILL = 1.0
 
 def adopt_orphans() -> None:
     """Have Linux hand us every orphan beneath us, so that no daemon escapes the walk."""
-    import ctypes
+    import ctypes  # Slow to import, and only Linux needs it.
 
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def beneath(roots: set[int], parents: dict[int, int]) -> set[int]:
+def with_descendants(roots: set[int], parents: dict[int, int]) -> set[int]:
+    """The processes in `roots` and all beneath them, apart from this one."""
     found = set(roots)
     while children := {pid for pid, parent in parents.items() if parent in found} - found:
         found |= children
@@ -31,13 +32,15 @@ def beneath(roots: set[int], parents: dict[int, int]) -> set[int]:
 
 def descendants_from_proc() -> set[int]:
     parents = {}
-    for entry in filter(str.isdigit, os.listdir("/proc")):
+    for pid in filter(str.isdigit, os.listdir("/proc")):
         try:
-            with open(f"/proc/{entry}/stat", "rb") as stat:
-                parents[int(entry)] = int(stat.read().rpartition(b")")[2].split()[1])
+            with open(f"/proc/{pid}/stat", "rb") as stat:
+                # The program's name comes first, in parentheses, and may hold anything.
+                after_name = stat.read().rpartition(b")")[2]
+            parents[int(pid)] = int(after_name.split()[1])
         except (OSError, IndexError):
             continue
-    return beneath({os.getpid()}, parents)
+    return with_descendants({os.getpid()}, parents)
 
 
 def descendants_from_ps(group: int, mark: str) -> set[int]:
@@ -45,64 +48,93 @@ def descendants_from_ps(group: int, mark: str) -> set[int]:
 
     The listing holds other processes' environments, so it must never be logged.
     """
-    import subprocess
+    import subprocess  # Slow to import, and Linux does not need it.
 
     with_environment = "-E" if sys.platform == "darwin" else "e"
     command = ["/bin/ps", "axww", with_environment, "-o", "pid=,ppid=,pgid=,command="]
-    parents, roots = {}, set()
+    parents = {}
+    roots = set()
     for line in subprocess.run(command, capture_output=True, check=False).stdout.splitlines():
         fields = line.split(None, 3)
-        if len(fields) == 4 and all(field.isdigit() for field in fields[:3]):
-            pid = int(fields[0])
-            parents[pid] = int(fields[1])
-            if int(fields[2]) == group or f"{MARK_VARIABLE}={mark}".encode() in fields[3]:
-                roots.add(pid)
-    return beneath(roots, parents)
+        if len(fields) < 4 or not all(field.isdigit() for field in fields[:3]):
+            continue
+        pid, parent, process_group = map(int, fields[:3])
+        parents[pid] = parent
+        if process_group == group or f"{MARK_VARIABLE}={mark}".encode() in fields[3]:
+            roots.add(pid)
+    return with_descendants(roots, parents)
 
 
 def reap(statuses: dict[int, int]) -> None:
-    try:
-        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            statuses[ended[0]] = os.waitstatus_to_exitcode(ended[1])
-    except ChildProcessError:
-        return
+    """Collect every child that has exited, and note its exit status."""
+    while True:
+        try:
+            pid, status = os.waitpid(-1, os.WNOHANG)
+        except ChildProcessError:
+            return
+        if pid == 0:
+            return
+        statuses[pid] = os.waitstatus_to_exitcode(status)
 
 
-def wait_for_the_end(leash: int, wakeup: int, child: int, statuses: dict[int, int]) -> None:
+def wait_for_stop(*, parent_pipe: int, signal_pipe: int, child: int, statuses: dict[int, int]) -> None:
+    """Return when the command exits, the server closes its pipe, or a signal tells this process to stop."""
     while child not in statuses:
-        statuses.clear()
-        if leash in select.select([leash, wakeup], [], [])[0] or set(os.read(wakeup, 512)) != {signal.SIGCHLD}:
+        statuses.clear()  # Adopted orphans would otherwise pile up here.
+        readable, _, _ = select.select([parent_pipe, signal_pipe], [], [])
+        if parent_pipe in readable:
+            return
+        signals = set(os.read(signal_pipe, 512))
+        if signals != {signal.SIGCHLD}:
             return
         reap(statuses)
 
 
-def end_all(child: int, mark: str, statuses: dict[int, int], subreaper: bool) -> None:
-    deadline = time.monotonic() + SECONDS_BEFORE_KILL
-    warned: set[int] = set()
-    while living := descendants_from_proc() if subreaper else descendants_from_ps(child, mark):
-        late = time.monotonic() > deadline
-        for pid in living if late else living - warned:
-            try:
-                os.kill(pid, signal.SIGKILL if late else signal.SIGTERM)
-            except OSError:
-                continue
-        if time.monotonic() > deadline + SECONDS_BEFORE_KILL:
-            return  # What is left is not ours to end: another user's, or stuck in the kernel.
-        warned |= living
+def send_signal(pids: set[int], number: int) -> None:
+    for pid in pids:
+        try:
+            os.kill(pid, number)
+        except OSError:
+            continue
+
+
+def end_descendants(*, child: int, mark: str, statuses: dict[int, int], subreaper: bool) -> None:
+    """Send SIGTERM once to each descendant, and SIGKILL to those that are still there after a while."""
+    kill_at = time.monotonic() + SECONDS_BEFORE_KILL
+    give_up_at = kill_at + SECONDS_BEFORE_KILL
+    terminated: set[int] = set()
+    while True:
+        living = descendants_from_proc() if subreaper else descendants_from_ps(child, mark)
+        if not living:
+            return
+        if time.monotonic() > kill_at:
+            send_signal(living, signal.SIGKILL)
+        else:
+            send_signal(living - terminated, signal.SIGTERM)
+        if time.monotonic() > give_up_at:
+            return  # What is left belongs to another user, or is stuck in the kernel.
+        terminated |= living
         time.sleep(0.01)
         reap(statuses)
 
 
-def keep(leash: int, mark: str, command: list[str], subreaper: bool) -> int:
-    os.set_inheritable(leash, False)
-    if subreaper:
-        adopt_orphans()
-    wakeup, waker = os.pipe()
-    os.set_blocking(waker, False)
-    signal.set_wakeup_fd(waker)
+def open_signal_pipe() -> int:
+    """Turn signals into bytes on a pipe, so that one `select` can wait for them and for the server."""
+    read_end, write_end = os.pipe()
+    os.set_blocking(write_end, False)
+    signal.set_wakeup_fd(write_end)
     for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    return read_end
+
+
+def keep(parent_pipe: int, mark: str, command: list[str], subreaper: bool) -> int:
+    """Run `command`, end all that it started, and return its exit status as a shell would."""
+    os.set_inheritable(parent_pipe, False)
+    if subreaper:
+        adopt_orphans()
+    signal_pipe = open_signal_pipe()
     try:
         child = os.posix_spawnp(
             command[0],
@@ -119,11 +151,13 @@ def keep(leash: int, mark: str, command: list[str], subreaper: bool) -> int:
     for descriptor in (0, 1, 2):
         os.dup2(null, descriptor)
     statuses: dict[int, int] = {}
-    wait_for_the_end(leash, wakeup, child, statuses)
-    end_all(child, mark, statuses, subreaper)
+    wait_for_stop(parent_pipe=parent_pipe, signal_pipe=signal_pipe, child=child, statuses=statuses)
+    end_descendants(child=child, mark=mark, statuses=statuses, subreaper=subreaper)
     status = statuses.get(child, 1)
-    return status if status >= 0 else 128 - status
+    if status < 0:
+        return 128 - status  # A signal ended the command.
+    return status
 
 
 if __name__ == "__main__":
-    sys.exit(keep(int(sys.argv[1]), sys.argv[2], sys.argv[3:], subreaper=sys.platform == "linux"))
+    sys.exit(keep(int(sys.argv[1]), mark=sys.argv[2], command=sys.argv[3:], subreaper=sys.platform == "linux"))

@@ -1,0 +1,159 @@
+"""Finding the mistakes in a style that its schema cannot see: in templates, patterns, file names and canaries."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+
+from locum.bridge.style.canaries import Canaries
+from locum.bridge.style.schema import LaunchLayer, Style
+from locum.bridge.style.template_check import (
+    KeyPath,
+    Scope,
+    StyleFault,
+    misspelling_of,
+    pattern_error,
+    placeholder_problems,
+    template_faults,
+    unknown_placeholder,
+    walk,
+)
+
+LAUNCH_PLACEHOLDERS = ("dir", "folder", "kept", "dropped", "secret")
+SESSION_PLACEHOLDERS = ("url", "token", "server")
+TOOL_CALL_PLACEHOLDERS = ("server", "tool")
+CANARY_PLACEHOLDERS = ("url", "home", "project")
+CANARY_KINDS = ("canary", "tripwire")
+NAME_IN_PATTERN = re.compile(r"(?<!\\N)(?<!\\)\{([A-Za-z_]\w*)\}")
+NAME_IN_CANARY = re.compile(r"(?<!\$)\{(?P<name>[A-Za-z_]\w*)(?P<label>:[^{}]*)?\}")
+
+
+def style_faults(style: Style) -> list[StyleFault]:
+    layers = dict(_layers(style))
+    return [
+        *_layer_faults(layers),
+        *_file_name_faults(layers),
+        *_session_file_faults(style),
+        *_user_file_faults(style),
+        *_match_faults(style),
+    ]
+
+
+def leaves_directory(name: str) -> bool:
+    """Whether a file name, taken from inside a directory, names anything but a file beneath it."""
+    first = os.path.normpath(name).split("/")[0]
+    return first in ("", ".", "..") or "\0" in name
+
+
+def _layers(style: Style) -> Iterator[tuple[KeyPath, LaunchLayer]]:
+    yield ("acp",), style.acp
+    if style.acp.isolate:
+        yield ("acp", "isolate"), style.acp.isolate
+    if style.tools.select:
+        yield ("tools", "select"), style.tools.select
+    for index, group in enumerate(style.tools.groups):
+        if group.on:
+            yield ("tools", "groups", index, "on"), group.on
+        if group.off:
+            yield ("tools", "groups", index, "off"), group.off
+
+
+def _layer_faults(layers: Mapping[KeyPath, LaunchLayer]) -> Iterator[StyleFault]:
+    documents = {}
+    for path, layer in layers.items():
+        given = layer.model_fields_set - {"env_from"}
+        documents[path] = {name: getattr(layer, name) for name in LaunchLayer.model_fields if name in given}
+    yield from template_faults(documents, LAUNCH_PLACEHOLDERS)
+
+
+def _session_file_faults(style: Style) -> Iterator[StyleFault]:
+    session_files = style.acp.session_files
+    yield from template_faults({("acp",): {"session_files": session_files}}, SESSION_PLACEHOLDERS)
+    for name in session_files:
+        if _starts_elsewhere(name) or leaves_directory(name):
+            yield StyleFault(("acp", "session_files"), f"{name!r} is not inside the session's directory")
+
+
+def _starts_elsewhere(name: str) -> bool:
+    return name == "~" or name.startswith(("~/", "{folder}"))
+
+
+def _file_name_faults(layers: Mapping[KeyPath, LaunchLayer]) -> Iterator[StyleFault]:
+    links = [_in_private_dir(name) for layer in layers.values() for name in layer.links]
+    for path, layer in layers.items():
+        for field, names in (("files", layer.files), ("links", layer.links)):
+            for name in names:
+                inside = _in_private_dir(name)
+                if _starts_elsewhere(name) or leaves_directory(inside):
+                    yield StyleFault((*path, field), f"{name!r} is not inside the private directory")
+                elif any(inside.startswith(f"{link}/") for link in links):
+                    yield StyleFault((*path, field), f"{name!r} lies beneath a link, among the user's own files")
+                elif inside == "cwd":
+                    yield StyleFault((*path, field), f"{name!r} is the folder that the agent runs in")
+
+
+def _in_private_dir(name: str) -> str:
+    return os.path.normpath(name.removeprefix("{dir}/"))
+
+
+def _user_file_faults(style: Style) -> Iterator[StyleFault]:
+    """Check the lists of the user's own files."""
+    in_launch = Scope(LAUNCH_PLACEHOLDERS)
+    before_launch = Scope(placeholders=())
+    lists: list[tuple[KeyPath, list[str], Scope]] = [
+        (("login", "files"), style.login.files, before_launch),
+        (("login", "watch"), style.login.watch, before_launch),
+    ]
+    if style.acp.fallback:
+        lists.append((("acp", "fallback", "unless", "files"), style.acp.fallback.unless.files, before_launch))
+    if style.acp.default_model:
+        lists.append((("acp", "default_model", "files"), style.acp.default_model.files, in_launch))
+    for path, layer in _layers(style):
+        for variable, lookup in layer.env_from.items():
+            lists.append(((*path, "env_from", variable, "files"), lookup.files, in_launch))
+
+    for path, names, scope in lists:
+        for index, name in enumerate(names):
+            for problem in placeholder_problems(name, scope):
+                yield StyleFault((*path, index), problem)
+
+
+def _match_faults(style: Style) -> Iterator[StyleFault]:
+    for field, match in (("error_update", style.acp.error_update), ("reset_update", style.acp.reset_update)):
+        yield from _pattern_faults(("acp", field), match)
+    for index, match in enumerate(style.tools.ours):
+        path = ("tools", "ours", index)
+        yield from _pattern_faults(path, match)
+        for key, pattern in match.items():
+            for name in NAME_IN_PATTERN.findall(pattern):
+                if problem := unknown_placeholder(name, Scope(TOOL_CALL_PLACEHOLDERS)):
+                    yield StyleFault((*path, key), problem)
+
+
+def _pattern_faults(path: KeyPath, match: Mapping[str, str]) -> Iterator[StyleFault]:
+    for key, pattern in match.items():
+        if error := pattern_error(pattern):
+            yield StyleFault((*path, key), f"{pattern!r} is not a regular expression ({error})")
+
+
+def canary_faults(canaries: Canaries) -> Iterator[StyleFault]:
+    """A misspelt canary is never planted, so the audit would pass an agent that leaks."""
+    for path, value in walk(canaries.model_dump(include={"provider", "planted"}), ()):
+        is_file_content = len(path) > 2 and path[1] == "files"
+        scope = Scope(CANARY_PLACEHOLDERS, agent_format=is_file_content)
+        texts = list(value) if isinstance(value, dict) else [value]
+        for text in texts:
+            if isinstance(text, str):
+                for problem in _canary_problems(text, scope):
+                    yield StyleFault(path, problem)
+
+
+def _canary_problems(text: str, scope: Scope) -> Iterator[str]:
+    for found in NAME_IN_CANARY.finditer(text):
+        name = found["name"]
+        label = (found["label"] or "").removeprefix(":")
+        if name in CANARY_KINDS and label:
+            continue
+        if kind := misspelling_of(name, CANARY_KINDS):
+            yield f"unknown placeholder {found[0]}: use {{{kind}:NAME}}"
+        elif not found["label"] and (problem := unknown_placeholder(name, scope)):
+            yield problem
