@@ -8,7 +8,7 @@ PAGE_LINES = 1_800
 
 
 def encoded(text: str) -> bytes:
-    """Valid UTF-8, with a replacement mark for bytes of a file or a name that were not."""
+    """Valid UTF-8, with a replacement character for each byte of a file or a name that was not valid."""
     return text.encode(errors="surrogateescape").decode(errors="replace").encode()
 
 

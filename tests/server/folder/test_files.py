@@ -163,7 +163,7 @@ async def test_edits_of_one_file_at_once_all_land(project):
 
 
 async def test_a_write_that_outlives_its_call_is_still_reported(project):
-    with files.WRITING:
+    with files.WRITE_LOCK:
         call = asyncio.create_task(project.call("write_file", path="f", content="x"))
         while all(frame.f_code is not files.write.__code__ for frame in sys._current_frames().values()):
             await anyio.sleep(0.01)
@@ -177,7 +177,7 @@ async def test_a_write_that_outlives_its_call_is_still_reported(project):
 
 async def test_a_call_cancelled_before_its_turn_writes_nothing(project):
     async with anyio.create_task_group() as calls:
-        with files.WRITING:
+        with files.WRITE_LOCK:
             calls.start_soon(lambda: project.call("write_file", path="f", content="x"))
             await anyio.wait_all_tasks_blocked()
             calls.cancel_scope.cancel()
