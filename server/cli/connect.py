@@ -9,6 +9,10 @@ import typer
 
 from locum.bridge.access import Access
 from locum.server.cli.output import AsJson, say, say_json, say_table, tell
+from locum.server.connect.clients import known_clients
+from locum.server.connect.config_file import is_editable, snippet
+from locum.server.connect.entry import ServerEntry, server_command
+from locum.server.connect.register import client_state, notes_for, register
 
 REPORTS = {
     "added": "Added Locum to {file}. Restart {client} to use it.",
@@ -29,51 +33,46 @@ def connect(
     if client is None:
         _list_clients(as_json)
     else:
-        _connect(client, allow, root or [], only_print, as_json)
+        _connect(client, allow=allow, roots=root or [], only_print=only_print, as_json=as_json)
 
 
-def _connect(given: str, allow: Access | None, roots: list[Path], only_print: bool, as_json: bool) -> None:
-    from locum.server.connect.clients import catalog
-    from locum.server.connect.entry import server_command, with_entry
-    from locum.server.connect.register import is_editable, notes, register, snippet
-
-    name = catalog().name_of(given)
-    client = catalog().clients[name]
+def _connect(alias: str, *, allow: Access | None, roots: list[Path], only_print: bool, as_json: bool) -> None:
+    name = known_clients().name_of(alias)
+    client = known_clients().clients[name]
     file = client.file(os.environ)
     command = server_command(client, allow, roots)
-    # Only our part is ever shown, since the user's part may hold keys.
-    config = with_entry({}, client, command, os.environ)
-    status = register(client, command, os.environ) if is_editable(file) and not only_print else "printed"
-    advice = notes(client, allow)
+    entry = ServerEntry(client, command, os.environ)
+    # Only our part of the file is ever shown, since the user's part may hold keys.
+    config = entry.added_to({})
+    should_write = is_editable(file) and not only_print
+    status = register(entry) if should_write else "printed"
+    notes = notes_for(client, allow)
+
     if as_json:
-        say_json(
-            {"client": name, "status": status, "file": file, "command": command, "config": config, "notes": advice}
-        )
+        say_json({"client": name, "status": status, "file": file, "command": command, "config": config, "notes": notes})
         return
     report = REPORTS[status].format(file=file, client=name)
-    if status == "printed":
+    if should_write:
+        say(f"{report}\nIt runs: {shlex.join(command)}")
+    else:
         tell(report)
         say(snippet(config, file))
-    else:
-        say(f"{report}\nIt runs: {shlex.join(command)}")
-    for note in advice:
+    for note in notes:
         tell(note)
 
 
 def _list_clients(as_json: bool) -> None:
-    from locum.server.connect.clients import catalog
-    from locum.server.connect.register import state
-
+    clients = known_clients().clients
     found = [
-        {"client": name, "state": state(client, os.environ), "file": client.file(os.environ)}
-        for name, client in catalog().clients.items()
+        {"client": name, "state": client_state(client, os.environ), "file": client.file(os.environ)}
+        for name, client in clients.items()
         if client.is_found(os.environ)
     ]
     if as_json:
         say_json(found)
         return
     if found:
-        say_table(["Client", "State", "File"], [list(each.values()) for each in found])
+        say_table(["Client", "State", "File"], [list(row.values()) for row in found])
     else:
         say("No client found.")
-    tell(f"Next: locum connect CLIENT, with one of {', '.join(catalog().clients)}.")
+    tell(f"Next: locum connect CLIENT, with one of {', '.join(clients)}.")

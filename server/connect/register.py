@@ -1,6 +1,6 @@
-"""Registering this server in a client: with the client's own command where that is safe, then in its file."""
+"""Registers this server in a client: with the client's own command where that is safe, and then in its file."""
 
-import json
+import logging
 import sys
 import tempfile
 from collections.abc import Mapping
@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 import anyio
-import tomlkit
-import yaml
 
 from locum.bridge.access import Access, covers
 from locum.bridge.errors import LocumError
@@ -19,96 +17,118 @@ from locum.bridge.system.jsondata import dig
 from locum.bridge.system.programs import search_path
 from locum.server.connect.clients import Client
 from locum.server.connect.config_file import ConfigFile
-from locum.server.connect.entry import NAME, with_entry
+from locum.server.connect.entry import ENTRY_NAME, ServerEntry
 
-ADD_SECONDS = 60
-BY_HAND = "or add what --print shows by hand"
+log = logging.getLogger(__name__)
 
-Status = Literal["added", "updated", "unchanged", "printed"]
+MAX_ADD_SECONDS = 60
+MAX_OUTPUT_CHARACTERS = 500
+OR_BY_HAND = "or add what --print shows by hand"
+
+RegisterResult = Literal["added", "updated", "unchanged"]
+ClientState = Literal["connected", "not connected", "unreadable"]
 
 
-def register(client: Client, command: list[str], env: Mapping[str, str]) -> Status:
-    path = client.file(env)
+def register(entry: ServerEntry) -> RegisterResult:
+    """Put the entry in its client's config file."""
+    path = entry.client.file(entry.env)
     try:
-        original = ConfigFile.read(path)
-        document = original.document()
-        wanted = with_entry(document, client, command, env)
-        _refuse_other_servers(client, document)
-        if wanted == document:
-            return "unchanged"
-        text = original.edited(wanted)
-        is_new = dig(document, client.servers_key, NAME) is None
-        if is_new and (own_command := _own_command(client, command, env)):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            _run(own_command, env)
-            # No client's command can set all that the entry needs.
-            added = ConfigFile.read(path)
-            text = added.edited(with_entry(added.document(), client, command, env))
-        original.save(text)
+        result = _update_file(path, entry)
     except (OSError, ValueError) as error:
         raise LocumError(
-            "bad_input", f"Cannot update {path}: {error}. Fix that file and try again, {BY_HAND}."
+            "bad_input", f"Cannot update {path}: {error}.", f"Fix that file and try again, {OR_BY_HAND}."
         ) from error
-    return "added" if is_new else "updated"
+    log.info("The entry in %s was %s", path, result)
+    return result
 
 
-def state(client: Client, env: Mapping[str, str]) -> str:
+def client_state(client: Client, env: Mapping[str, str]) -> ClientState:
+    """Whether the client's config file has an entry for this server."""
+    path = client.file(env)
+    if not path.exists():
+        return "not connected"
     try:
-        document = ConfigFile.read(client.file(env)).document() if client.file(env).exists() else {}
+        document = ConfigFile.read(path).document()
     except (OSError, ValueError):
         return "unreadable"
-    return "connected" if dig(document, client.servers_key, NAME) else "not connected"
+    return "connected" if dig(document, client.servers_key, ENTRY_NAME) else "not connected"
 
 
-def is_editable(path: Path) -> bool:
-    return path.suffix != ".yaml"
-
-
-def snippet(document: dict[str, Any], path: Path) -> str:
-    match path.suffix:
-        case ".toml":
-            return tomlkit.dumps(document).strip()
-        case ".yaml":
-            return yaml.safe_dump(document, sort_keys=False, allow_unicode=True).strip()
-        case _:
-            return json.dumps(document, indent=2, ensure_ascii=False)
-
-
-def notes(client: Client, allow: Access | None) -> list[str]:
-    found = client.notes + (client.editing_notes if allow and covers(allow, "edit") else [])
+def notes_for(client: Client, allow: Access | None) -> list[str]:
+    """What the user should know after connecting this client."""
+    notes = list(client.notes)
+    if allow and covers(allow, "edit"):
+        notes += client.editing_notes
     # uvx and `pipx run` keep their environments in a folder marked as a cache.
     if any((folder / "CACHEDIR.TAG").exists() for folder in Path(sys.prefix).parents):
-        found.append(
+        notes.append(
             "This copy of Locum lives in a cache, and the entry stops working when that is cleaned. "
             "Install Locum with `uv tool install` or `pipx install`, then connect again."
         )
-    return found
+    return notes
 
 
-def _refuse_other_servers(client: Client, document: dict[str, Any]) -> None:
-    if client.rival and dig(document, *client.rival):
-        raise ValueError(f"{'.'.join(client.rival)} would compete with the new entry, and must be removed")
-    entry = dig(document, client.servers_key, NAME) or {}
-    if any(key.lower().endswith("url") for key in entry):
-        raise ValueError(f"its {NAME!r} entry is a server at a URL, and must be removed or renamed")
+def _update_file(path: Path, entry: ServerEntry) -> RegisterResult:
+    original = ConfigFile.read(path)
+    document = original.document()
+    wanted = entry.added_to(document)
+    _refuse_conflicts(entry.client, document)
+    if wanted == document:
+        return "unchanged"
+    # The edit comes first, so that a file which cannot take it is refused before the client's command runs.
+    text = original.edited(wanted)
+    is_new = dig(document, entry.client.servers_key, ENTRY_NAME) is None
+    add_command = _add_command(entry) if is_new else None
+    if add_command:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _run_add_command(add_command, entry.env)
+        # No client's command can set all that the entry needs.
+        after_command = ConfigFile.read(path)
+        text = after_command.edited(entry.added_to(after_command.document()))
+    original.save(text)
+    return "added" if is_new else "updated"
 
 
-def _own_command(client: Client, command: list[str], env: Mapping[str, str]) -> list[str] | None:
-    if not client.add or (client.file(env).exists() and not client.add.keeps_file):
+def _refuse_conflicts(client: Client, document: dict[str, Any]) -> None:
+    if client.conflicting_entry and dig(document, *client.conflicting_entry):
+        raise ValueError(f"{'.'.join(client.conflicting_entry)} would compete with the new entry, and must be removed")
+    existing = dig(document, client.servers_key, ENTRY_NAME) or {}
+    if any(key.lower().endswith("url") for key in existing):
+        raise ValueError(f"its {ENTRY_NAME!r} entry is a server at a URL, and must be removed or renamed")
+
+
+def _add_command(entry: ServerEntry) -> list[str] | None:
+    """The client's own command for adding the entry, if the client is installed and the command loses nothing."""
+    client = entry.client
+    if client.add is None:
         return None
-    program = client.find_program(env)
-    args = [each.format(python=command[0]) for each in client.add.args]
-    return [str(program), *args, *command[1:]] if program else None
+    if client.file(entry.env).exists() and not client.add.keeps_file:
+        return None
+    program = client.find_program(entry.env)
+    if program is None:
+        return None
+    python, *server_args = entry.command
+    add_args = [arg.format(python=python) for arg in client.add.args]
+    return [str(program), *add_args, *server_args]
 
 
-def _run(argv: list[str], env: Mapping[str, str]) -> None:
-    # In an empty folder, since some clients run a project's hooks and plugins as they start.
+def _run_add_command(argv: list[str], env: Mapping[str, str]) -> None:
+    program = argv[0]
+    env = {**env, "PATH": search_path(env)}
+    log.debug("Running %s", argv)
+    # The command runs in an empty folder, since some clients run a project's hooks and plugins as they start.
     with tempfile.TemporaryDirectory() as folder:
-        run = partial(process.run, argv, env={**env, "PATH": search_path(env)}, cwd=Path(folder), seconds=ADD_SECONDS)
         try:
-            output = anyio.run(run)
+            result = anyio.run(partial(process.run, argv, env=env, cwd=Path(folder), seconds=MAX_ADD_SECONDS))
         except TimeoutError as error:
-            raise LocumError("timeout", f"{argv[0]} took over {ADD_SECONDS} s. Try again, {BY_HAND}.") from error
-    if output.status:
-        said = (output.stderr or output.stdout).strip()[-500:]
-        raise LocumError("agent_crashed", f"{argv[0]} could not add the server: {said}\nFix that, {BY_HAND}.")
+            raise LocumError(
+                "timeout", f"{program} took over {MAX_ADD_SECONDS} s.", f"Try again, {OR_BY_HAND}."
+            ) from error
+    if result.status:
+        output = result.stderr or result.stdout
+        raise LocumError(
+            "agent_crashed",
+            cause=f"{program} could not add the server.",
+            advice=f"Fix what it reports, {OR_BY_HAND}.",
+            output=output.strip()[-MAX_OUTPUT_CHARACTERS:],
+        )
