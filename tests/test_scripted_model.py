@@ -17,7 +17,7 @@ from locum.bridge.errors import LocumError
 from locum.bridge.style.canaries import Canaries, builtin_canaries
 from locum.server.audit.mock_model.api_formats import read_request
 from locum.server.audit.mock_model.model import MODELS, scripted_model
-from locum.server.audit.mock_model.script import Call, Fail, Say, call, fail, next_move, pause, say, steps
+from locum.server.audit.mock_model.script import CallStep, FailStep, SayStep, call, fail, next_step, pause, say, steps
 from locum.server.audit.planting import plant
 
 pytestmark = pytest.mark.anyio
@@ -167,19 +167,19 @@ def test_any_text_survives_nesting_as_one_line(text):
     line = call("ask", prompt=say(text))
     [outer] = steps(f"Task:\r\n{line}\r\nThanks (really)")
     assert line.splitlines() == [line]
-    assert steps(outer.arguments["prompt"]) == [Say(text)]
+    assert steps(outer.arguments["prompt"]) == [SayStep(text)]
 
 
 def test_steps_run_in_order_by_counting_results():
     prompt = "\n".join([pause(1), call("a"), pause(2), call("b"), fail(400, "no")])
-    moves = [next_move(prompt, ["r"] * count, []) for count in range(3)]
-    assert moves == [(1, Call("a", {})), (2, Call("b", {})), (0, Fail(400, "no"))]
+    moves = [next_step(prompt, ["r"] * count, []) for count in range(3)]
+    assert moves == [(1, CallStep("a", {})), (2, CallStep("b", {})), (0, FailStep(400, "no"))]
 
 
 def test_the_answer_is_what_was_said_or_else_the_results_or_else_ok():
-    assert next_move(f"{say('done')}\n{call('a')}", ["r"], [])[1] == Say("done")
-    assert next_move(READ_TWICE, ["r", "s"], [])[1] == Say("r\ns")
-    assert next_move("script: say(nonsense)", [], [])[1] == Say("ok")
+    assert next_step(f"{say('done')}\n{call('a')}", ["r"], [])[1] == SayStep("done")
+    assert next_step(READ_TWICE, ["r", "s"], [])[1] == SayStep("r\ns")
+    assert next_step("script: say(nonsense)", [], [])[1] == SayStep("ok")
 
 
 @pytest.mark.parametrize(
@@ -193,13 +193,13 @@ def test_the_answer_is_what_was_said_or_else_the_results_or_else_ok():
     ],
 )
 def test_a_call_uses_the_agents_spelling_even_when_forced(wanted, offered, called):
-    assert next_move(call(wanted), [], offered)[1] == Call(called, {})
+    assert next_step(call(wanted), [], offered)[1] == CallStep(called, {})
 
 
 @pytest.mark.parametrize("content", [[{"text": pause(60)}, {"text": say("new")}], f"{fail(400)}\n{say('new')}"])
 def test_an_unanswered_prompt_joined_to_the_next_is_not_run_again(content):
     request = read_request("messages", {"messages": [user(content)]}, {})
-    assert next_move(request.prompt, [], []) == (0, Say("new"))
+    assert next_step(request.prompt, [], []) == (0, SayStep("new"))
 
 
 def canaries(**parts):

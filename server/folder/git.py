@@ -85,9 +85,7 @@ class Git:
 
     async def _collect(self, arguments: Sequence[str]) -> tuple[bytes, process.ExitInfo]:
         argv = ["git", "--no-pager", "--work-tree=.", *arguments]
-        output, exit_info = await process.collect(
-            argv, env=self._full_env(), cwd=self.top, most_bytes=MAX_GIT_OUTPUT_BYTES
-        )
+        output, exit_info = await process.collect(argv, self._full_env(), self.top, MAX_GIT_OUTPUT_BYTES)
         log.debug("git %s in %r ended with status %s", arguments[0], str(self.top), exit_info.status)
         if exit_info.status is None:
             raise LocumError("limit", f"The diff is over {MAX_GIT_OUTPUT_BYTES:,} bytes.", "Choose a nearer `base`.")

@@ -63,7 +63,7 @@ def _prepare_command(selection: FileSelection, ignore_file: IO[str]) -> list[str
 
 
 async def _list_files(argv: list[str], env: Mapping[str, str], selection: FileSelection) -> str:
-    output, exit_info = await process.collect(argv, env=env, cwd=selection.folder.path, most_bytes=MAX_LISTING_BYTES)
+    output, exit_info = await process.collect(argv, env, selection.folder.path, MAX_LISTING_BYTES)
     _raise_on_failure(exit_info)
     page, has_more = await to_thread.run_sync(_first_results, _selected_names(output, selection))
     if has_more or exit_info.status is None:

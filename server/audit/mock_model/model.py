@@ -1,6 +1,7 @@
 """A model endpoint on loopback that follows the script in a prompt and records every request."""
 
 import json
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -14,36 +15,45 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from locum.bridge.errors import ungrouped
-from locum.server.audit.mock_model.answers import TOKENS_IN, Json, write_answer
-from locum.server.audit.mock_model.api_formats import Dialect, Request, read_request
-from locum.server.audit.mock_model.script import Fail, next_move
-from locum.server.audit.mock_model.side_requests import chore_answer
+from locum.server.audit.mock_model.answers import TOKENS_IN, ApiObject, ModelResponse, write_response
+from locum.server.audit.mock_model.api_formats import ApiFormat, Request, read_request
+from locum.server.audit.mock_model.script import CallStep, FailStep, SayStep, next_step
+from locum.server.audit.mock_model.side_requests import answer_side_request
 from locum.server.transport.asgi import listen, serving
 
 __all__ = ["MODELS", "Request", "ScriptedModel", "scripted_model"]
 
+log = logging.getLogger(__name__)
+
 MODELS = ("scripted-large", "scripted-small")
 """What the endpoint lists. It answers to any other id too."""
 
-_ENDINGS: dict[str, Dialect] = {
+_FORMAT_BY_PATH_ENDING: dict[str, ApiFormat] = {
     "messages": "messages",
     "chat/completions": "chat",
     "responses": "responses",
     "models/{model}:generateContent": "contents",
     "models/{model}:streamGenerateContent": "contents",
 }
-_ERRORS = {400: "invalid_request_error", 401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+_ERROR_TYPES = {
+    400: "invalid_request_error",
+    401: "authentication_error",
+    403: "permission_error",
+    429: "rate_limit_error",
+}
 
 
 @dataclass
 class ScriptedModel:
+    """A running scripted model: where it listens, and the requests that it has received."""
+
     url: str
     requests: list[Request] = field(default_factory=list)
 
 
 @asynccontextmanager
 async def scripted_model() -> AsyncIterator[ScriptedModel]:
-    """Serve every dialect at one URL until the block ends."""
+    """Serve every API format at one URL until the block ends."""
     with listen() as listener, ungrouped():
         model = ScriptedModel(f"http://127.0.0.1:{listener.getsockname()[1]}")
         async with serving(_app(model), [listener]):
@@ -54,48 +64,64 @@ def _app(model: ScriptedModel) -> Starlette:
     listing = {"object": "list", "data": [{"id": name, "object": "model"} for name in MODELS]}
     count = {"input_tokens": TOKENS_IN, "totalTokens": TOKENS_IN}
     routes = [
-        Route("/{base:path}" + ending, partial(_generate, model, dialect), methods=["POST"])
-        for ending, dialect in _ENDINGS.items()
+        Route("/{base:path}" + ending, partial(_generate, model, api_format), methods=["POST"])
+        for ending, api_format in _FORMAT_BY_PATH_ENDING.items()
     ]
     routes += [
-        Route("/{base:path}models", _json(listing), methods=["GET"]),
-        Route("/{base:path}count_tokens", _json(count), methods=["POST"]),
-        Route("/{base:path}:countTokens", _json(count), methods=["POST"]),
+        Route("/{base:path}models", _json_response(listing), methods=["GET"]),
+        Route("/{base:path}count_tokens", _json_response(count), methods=["POST"]),
+        Route("/{base:path}:countTokens", _json_response(count), methods=["POST"]),
     ]
     return Starlette(routes=routes)
 
 
-async def _generate(model: ScriptedModel, dialect: Dialect, http: HttpRequest) -> Response:
+async def _generate(model: ScriptedModel, api_format: ApiFormat, http: HttpRequest) -> Response:
     try:
-        request = read_request(dialect, await http.json(), http.headers, http.path_params.get("model", ""))
+        body = await http.json()
+        request = read_request(api_format, body, http.headers, model=http.path_params.get("model", ""))
     except (ClientDisconnect, ValueError, TypeError, AttributeError, KeyError) as error:
-        return _error(Fail(400, f"The scripted model cannot read this request: {error!r}"))
+        log.debug("Cannot read a request in the %s format: %s", api_format, type(error).__name__)
+        return _error_response(FailStep(400, f"The scripted model cannot read this request: {error!r}"))
     model.requests.append(request)
-    chore = chore_answer(request)
-    seconds, move = (0, chore) if chore else next_move(request.prompt, request.results, request.tools)
-    if seconds:
-        with anyio.move_on_after(seconds):
+    log.debug("Got %d bytes in the %s format, offering %d tools", request.size, api_format, len(request.tools))
+
+    delay, step = _choose_step(request)
+    if delay:
+        with anyio.move_on_after(delay):
             await http.receive()  # Once the body is read, this returns only when the connection ends.
-    if isinstance(move, Fail):
-        return _error(move)
-    whole, events = write_answer(request, move)
-    if not (request.body.get("stream") or http.url.path.endswith(":streamGenerateContent")):
-        return _json(whole)
-    stream = "".join(map(_event, events)) + ("data: [DONE]\n\n" if dialect == "chat" else "")
+    if isinstance(step, FailStep):
+        return _error_response(step)
+    response = write_response(request, step)
+    if request.body.get("stream") or http.url.path.endswith(":streamGenerateContent"):
+        return _stream_response(response, api_format)
+    return _json_response(response.body)
+
+
+def _choose_step(request: Request) -> tuple[float, SayStep | CallStep | FailStep]:
+    """How long to keep silent, and what to do then."""
+    if answer := answer_side_request(request):
+        return 0, answer
+    return next_step(request.prompt, request.results, request.tools)
+
+
+def _stream_response(response: ModelResponse, api_format: ApiFormat) -> Response:
+    stream = "".join(_server_sent_event(event) for event in response.events)
+    if api_format == "chat":
+        stream += "data: [DONE]\n\n"
     return Response(stream, media_type="text/event-stream")
 
 
-def _event(event: Json) -> str:
+def _server_sent_event(event: ApiObject) -> str:
     name = f"event: {event['type']}\n" if "type" in event else ""
     return f"{name}data: {json.dumps(event)}\n\n"
 
 
-def _error(failure: Fail) -> Response:
-    """One body that each dialect's clients can read."""
-    error = {"type": _ERRORS.get(failure.status, "api_error"), "message": failure.message}
-    return _json({"type": "error", "error": error}, failure.status)
+def _error_response(step: FailStep) -> Response:
+    """One body that the clients of every API format can read."""
+    error = {"type": _ERROR_TYPES.get(step.status, "api_error"), "message": step.message}
+    return _json_response({"type": "error", "error": error}, step.status)
 
 
-def _json(document: Json, status: int = 200) -> Response:
+def _json_response(document: ApiObject, status: int = 200) -> Response:
     # JSONResponse cannot encode a lone surrogate, which a tool result that was cut short may hold.
     return Response(json.dumps(document), status, media_type="application/json")

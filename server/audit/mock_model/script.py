@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-_LINE = re.compile(r"script: (say|call|fail|pause)\((.*)\)")
+_SCRIPT_LINE = re.compile(r"script: (say|call|fail|pause)\((.*)\)")
 
 
 def say(text: str) -> str:
@@ -34,82 +34,115 @@ def pause(seconds: float) -> str:
 
 
 def _line(verb: str, *arguments: Any) -> str:
-    return f"script: {verb}({', '.join(map(repr, arguments))})"
+    literals = ", ".join(repr(argument) for argument in arguments)
+    return f"script: {verb}({literals})"
 
 
 @dataclass(frozen=True)
-class Say:
+class SayStep:
+    """The model answers with text."""
+
     text: str
 
 
 @dataclass(frozen=True)
-class Call:
+class CallStep:
+    """The model calls a tool."""
+
     tool: str
     arguments: dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Fail:
+class FailStep:
+    """The model answers with an HTTP error."""
+
     status: int
     message: str
 
 
 @dataclass(frozen=True)
-class Pause:
+class PauseStep:
+    """The model keeps silent before its next step."""
+
     seconds: float
 
 
-def steps(prompt: str) -> list[Say | Call | Fail | Pause]:
-    """The steps in a prompt. A line that only looks like one is ordinary text."""
-    found: list[Say | Call | Fail | Pause] = []
-    for verb, literals in _LINE.findall(prompt):
-        try:
-            arguments = ast.literal_eval(f"[{literals}]")
-        except (SyntaxError, ValueError, TypeError):
+ScriptStep = SayStep | CallStep | FailStep | PauseStep
+
+
+def steps(prompt: str) -> list[ScriptStep]:
+    """The steps in a prompt. A line that only looks like a step is ordinary text."""
+    found: list[ScriptStep] = []
+    for verb, literals in _SCRIPT_LINE.findall(prompt):
+        step = _parse_step(verb, literals)
+        if step is None:
             continue
         # A failure ends its turn, so what follows is a later prompt that the agent joined to the unanswered one.
-        if found and isinstance(found[-1], Fail):
+        if found and isinstance(found[-1], FailStep):
             found.clear()
-        match verb, arguments:
-            case "say", [str(text)]:
-                found.append(Say(text))
-            case "call", [str(tool), dict(given)]:
-                found.append(Call(tool, given))
-            case "fail", [int(status), str(message)]:
-                found.append(Fail(status, message))
-            case "pause", [int(seconds) | float(seconds)]:
-                found.append(Pause(seconds))
+        found.append(step)
     return found
 
 
-def next_move(prompt: str, results: Sequence[str], tools: Sequence[str]) -> tuple[float, Say | Call | Fail]:
+def _parse_step(verb: str, literals: str) -> ScriptStep | None:
+    try:
+        values = ast.literal_eval(f"[{literals}]")
+    except (SyntaxError, ValueError, TypeError):
+        return None
+    match verb, values:
+        case "say", [str(text)]:
+            return SayStep(text)
+        case "call", [str(tool), dict(arguments)]:
+            return CallStep(tool, arguments)
+        case "fail", [int(status), str(message)]:
+            return FailStep(status, message)
+        case "pause", [int(seconds) | float(seconds)]:
+            return PauseStep(seconds)
+        case _:
+            return None
+
+
+def next_step(prompt: str, results: Sequence[str], tools: Sequence[str]) -> tuple[float, SayStep | CallStep | FailStep]:
     """How long to keep silent and what to do then, given the results of the calls made so far."""
-    seconds, calls = 0.0, 0
-    answer = Say("\n".join(results) or "ok")
+    delay = 0.0
+    calls_done = 0
+    answer = SayStep("\n".join(results) or "ok")
     for step in steps(prompt):
         match step:
-            case Say():
+            case SayStep():
                 answer = step
-            case Call() if calls < len(results):
-                seconds, calls = 0.0, calls + 1
-            case Call(tool, arguments):
-                return seconds, Call(_spell(tool, tools), arguments)
-            case Fail():
-                return seconds, step
-            case Pause():
-                seconds += step.seconds
-    return seconds, answer
+            case CallStep() if calls_done < len(results):
+                calls_done += 1
+                delay = 0.0  # The pauses before a finished call are over.
+            case CallStep(tool, arguments):
+                return delay, CallStep(_agents_name_for(tool, tools), arguments)
+            case FailStep():
+                return delay, step
+            case PauseStep():
+                delay += step.seconds
+    return delay, answer
 
 
-def _spell(wanted: str, offered: Sequence[str]) -> str:
-    """The agent's name for a tool, or the name that it would have if it were offered."""
+def _agents_name_for(wanted: str, offered: Sequence[str]) -> str:
+    """The agent's name for a tool, or the name that the tool would have if it were offered."""
     if wanted in offered:
         return wanted
     server, _, tool = wanted.rpartition(":")
+    ends_in_tool = [name for name in offered if re.search(rf"[\W_]{re.escape(tool)}$", name)]
     if not server:
-        return min((name for name in offered if re.search(rf"[\W_]{re.escape(tool)}$", name)), key=len, default=tool)
-    # The prefix runs to the end of the first separator after the server's name: mcp__locum__, locum-, ...
+        return min(ends_in_tool, key=len, default=tool)
+    from_server = [name for name in ends_in_tool if server in name.removesuffix(tool)]
+    if from_server:
+        return min(from_server, key=len)
+    return _tool_prefix(server, offered) + tool
+
+
+def _tool_prefix(server: str, offered: Sequence[str]) -> str:
+    """What the agent puts before the names of a server's tools, such as `mcp__locum__` or `locum-`."""
+    # The prefix runs to the end of the first separator after the server's name.
     prefix = re.compile(rf".*?{re.escape(server)}[^\W_]*[\W_]+")
-    exact = re.compile(rf".*{re.escape(server)}.*[\W_]{re.escape(tool)}")
-    siblings = (found[0] + tool for name in offered if (found := prefix.match(name)))
-    return min(filter(exact.fullmatch, offered), key=len, default=None) or next(siblings, f"mcp__{server}__{tool}")
+    for name in offered:
+        if match := prefix.match(name):
+            return match[0]
+    return f"mcp__{server}__"
