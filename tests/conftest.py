@@ -1,3 +1,7 @@
+"""Fixtures for all tests: made-up users, their servers, real agents and the scripted model."""
+
+from functools import partial
+
 import pinned
 import pytest
 from harness import User
@@ -12,7 +16,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def anyio_backend():
     return "asyncio"
 
@@ -28,6 +32,25 @@ def user(tmp_path, shared_cache):
     return User(tmp_path.resolve(), shared_cache)
 
 
+@pytest.fixture(scope="session")
+def new_user(tmp_path_factory, shared_cache):
+    """Makes a user, for a fixture that serves several tests."""
+    return lambda: User(tmp_path_factory.mktemp("user").resolve(), shared_cache)
+
+
+@pytest.fixture(scope="module")
+def shared_user(new_user):
+    """The user whose server is `shared`."""
+    return new_user()
+
+
+@pytest.fixture(scope="module")
+async def shared(shared_user):
+    """Like `locum`, but one for a whole file. It suits tests that look only at their own conversations."""
+    async with shared_user.stdio() as client:
+        yield client
+
+
 @pytest.fixture
 async def locum(user):
     """A client of a server with default settings and one fake agent."""
@@ -35,11 +58,22 @@ async def locum(user):
         yield client
 
 
-@pytest.fixture(params=["stdio-legacy", "stdio-auto", "http-legacy", "http-auto"])
-def connect(request, user):
-    """Each transport, with and without a handshake."""
+@pytest.fixture(scope="module", params=["stdio-legacy", "stdio-auto", "http-legacy", "http-auto"])
+def connect_as(request):
+    """Starts a given user's server and connects to it: over each transport, with and without a handshake."""
     transport, mode = request.param.split("-")
-    return lambda *flags, **options: getattr(user, transport)(*flags, mode=mode, **options)
+
+    def start(user, *flags, **options):
+        serve = user.stdio if transport == "stdio" else user.http
+        return serve(*flags, mode=mode, **options)
+
+    return start
+
+
+@pytest.fixture
+def connect(connect_as, user):
+    """`connect_as`, for the test's own user."""
+    return partial(connect_as, user)
 
 
 @pytest.fixture(scope="session")

@@ -20,8 +20,16 @@ from urllib.parse import urlsplit
 ENV = os.environ
 VERSION = ENV.get("FAKE_VERSION", "1.0.0")
 SAVED = Path.home() / ".fake" / "sessions"
+METHOD_NOT_FOUND = {"code": -32601, "message": "Method not found"}
+NOT_LOGGED_IN = {"code": -32000, "message": "Authentication required"}
+
 writing = threading.Lock()
-sessions, replies = {}, {}
+sessions = {}
+replies = {}
+
+
+class RpcError(Exception):
+    """Its one argument is the JSON-RPC error to answer with."""
 
 
 def write(data):
@@ -35,6 +43,7 @@ def line(**message):
 
 
 def post(url, body, headers=None):
+    """The response and its JSON, which in an event stream is the last event."""
     connection = http.client.HTTPConnection(urlsplit(url).netloc)
     accept = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
     connection.request("POST", urlsplit(url).path, json.dumps(body), accept | (headers or {}))
@@ -42,27 +51,45 @@ def post(url, body, headers=None):
     text = response.read().decode()
     connection.close()
     events = re.findall(r"^data: (.+?)\r?$", text, re.MULTILINE)
-    return response, json.loads(events[-1] if events else text or "{}")
+    if events:
+        text = events[-1]
+    return response, json.loads(text or "{}")
 
 
 class Session:
+    """One ACP session, and its connection to the MCP server that it was given."""
+
     def __init__(self, session_id, params):
-        self.id, self.params, self.history = session_id, params, []
-        self.model, self.effort, self.tokens = "small", "low", 0
+        self.id = session_id
+        self.params = params
+        self.history = []
+        self.model = "small"
+        self.effort = "low"
+        self.tokens = 0
         self.cancelled = threading.Event()
-        self.url, self.headers, self.tools = None, {}, []
+        self.url = None
+        self.headers = {}
+        self.tools = []
+        self.find_server()
+        if self.url and "FAKE_RACE" in ENV:
+            threading.Timer(float(ENV["FAKE_RACE"]), self.connect).start()
+        elif self.url:
+            self.connect()
+
+    def find_server(self):
         if project_file := ENV.get("FAKE_SERVERS_FROM"):
             [server] = json.loads(Path(project_file).read_text())["mcpServers"].values()
-            self.url, self.headers = server["url"], server["headers"]
-        elif params["mcpServers"] and not ENV.get("FAKE_DEAF"):
-            [server] = params["mcpServers"]
-            self.url, self.headers = server["url"], {each["name"]: each["value"] for each in server["headers"]}
-        if self.url:
-            threading.Timer(float(ENV["FAKE_RACE"]), self.connect).start() if "FAKE_RACE" in ENV else self.connect()
+            self.url = server["url"]
+            self.headers = server["headers"]
+        elif self.params["mcpServers"] and not ENV.get("FAKE_DEAF"):
+            [server] = self.params["mcpServers"]
+            self.url = server["url"]
+            self.headers = {each["name"]: each["value"] for each in server["headers"]}
 
     def connect(self):
-        hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "fake", "version": "1"}}
-        response, _ = post(self.url, {"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello}, self.headers)
+        params = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "fake", "version": "1"}}
+        request = {"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params}
+        response, _ = post(self.url, request, self.headers)
         self.headers["Mcp-Session-Id"] = response.getheader("Mcp-Session-Id")
         post(self.url, {"jsonrpc": "2.0", "method": "notifications/initialized"}, self.headers)
         self.tools = self.mcp("tools/list", {})["tools"]
@@ -73,7 +100,10 @@ class Session:
         return answer.get("result") or {"content": [{"text": f"HTTP {response.status}"}]}
 
     def state(self):
+        """The session's models and efforts, in the shape that FAKE_LIST names."""
         shape = ENV.get("FAKE_LIST", "flat")
+        if shape == "none":
+            return {}
         names = ["small", "large", *(f"extra-{n}" for n in range(int(ENV.get("FAKE_EXTRA", "0"))))]
         if shape == "legacy":
             listed = [{"modelId": name, "name": name} for name in names]
@@ -84,12 +114,16 @@ class Session:
         model = {"id": "model", "category": "model", "currentValue": self.model, "options": values}
         efforts = [{"value": name, "name": name} for name in ("low", "high")]
         effort = {"id": "reasoning", "category": "thought_level", "currentValue": self.effort, "options": efforts}
-        return {} if shape == "none" else {"configOptions": [model, effort]}
+        return {"configOptions": [model, effort]}
 
 
 class Turn:
+    """One prompt. The methods from `end` on are the steps that a prompt can name."""
+
     def __init__(self, session, request_id, blocks):
-        self.session, self.id, self.blocks = session, request_id, blocks
+        self.session = session
+        self.id = request_id
+        self.blocks = blocks
         self.prompt = blocks[0]["text"]
         self.result = {"stopReason": "end_turn"}
 
@@ -99,15 +133,20 @@ class Turn:
         SAVED.mkdir(parents=True, exist_ok=True)
         with (SAVED / session.id).open("a") as saved:
             saved.write(json.dumps(self.prompt[:10_000]) + "\n")
-        scripts = re.findall(r"^fake: (.*)$", self.prompt, re.MULTILINE)
-        for step, *arguments in (
-            json.loads(scripts[-1]) if scripts else [["think_for_real" if "FAKE_URL" in ENV else "echo"]]
-        ):
+        for step, *arguments in self.script():
             if not session.cancelled.is_set():
                 getattr(self, step)(*arguments)
         if session.cancelled.is_set():
             self.result = {"stopReason": "cancelled"}
         self.end()
+
+    def script(self):
+        scripts = re.findall(r"^fake: (.*)$", self.prompt, re.MULTILINE)
+        if scripts:
+            return json.loads(scripts[-1])
+        if "FAKE_URL" in ENV:
+            return [["ask_model"]]
+        return [["echo"]]
 
     def end(self):
         if self.result:
@@ -144,7 +183,9 @@ class Turn:
         write(text.encode("latin-1") * times)
 
     def complain(self, text, times=1):
-        print(text.replace("TOKEN", self.session.headers.get("Authorization", "")) * times, file=sys.stderr, flush=True)
+        """Write to standard error, with the session's Authorization header in place of the word TOKEN."""
+        text = text.replace("TOKEN", self.session.headers.get("Authorization", ""))
+        print(text * times, file=sys.stderr, flush=True)
 
     def sleep(self, seconds):
         self.session.cancelled.wait(seconds)
@@ -188,14 +229,26 @@ class Turn:
             subprocess.Popen(["sh", "-c", script], stdin=subprocess.DEVNULL)
 
     def report(self):
-        session = self.session
-        facts = {
-            key: getattr(session, key)
-            for key in ("id", "params", "history", "model", "effort", "tools", "headers", "url")
+        """Say, as JSON, all that this agent was given. That includes its token."""
+        report = {
+            "id": self.session.id,
+            "params": self.session.params,
+            "history": self.session.history,
+            "model": self.session.model,
+            "effort": self.session.effort,
+            "tools": self.session.tools,
+            "headers": self.session.headers,
+            "url": self.session.url,
+            "pid": os.getpid(),
+            "argv": sys.argv[1:],
+            "env": dict(ENV),
+            "blocks": self.blocks,
         }
-        self.say(
-            json.dumps(facts | {"pid": os.getpid(), "argv": sys.argv[1:], "env": dict(ENV), "blocks": self.blocks})
-        )
+        self.say(json.dumps(report))
+
+    def save_token(self, path):
+        """Give a test the session's token without saying it."""
+        Path(path).write_text(self.session.headers["Authorization"].removeprefix("Bearer "))
 
     def use(self, tool, arguments):
         return self.session.mcp("tools/call", {"name": tool, "arguments": arguments})["content"][0]["text"]
@@ -210,88 +263,130 @@ class Turn:
             time.sleep(0.002)
         self.say(json.dumps(replies.pop(number)))
 
-    def think_for_real(self):
+    def ask_model(self):
+        """Work as a real agent does, so that the audit has something to judge."""
         config = Path.home() / ".fake" / "instructions.md"
         system = config.read_text() if config.exists() and "--no-config" not in sys.argv else ""
         messages = [{"role": "system", "content": system}, {"role": "user", "content": self.prompt}]
-        names = [f"locum_{tool['name']}" for tool in self.session.tools] + ["bash"] * ("--no-tools" not in sys.argv)
+        names = [f"locum_{tool['name']}" for tool in self.session.tools]
+        if "--no-tools" not in sys.argv:
+            names.append("bash")
         tools = [{"type": "function", "function": {"name": name}} for name in names]
         while True:
             body = {"model": self.session.model, "messages": messages, "tools": tools}
-            message = post(ENV["FAKE_URL"] + "/v1/chat/completions", body)[1]["choices"][0]["message"]
+            _, completion = post(ENV["FAKE_URL"] + "/v1/chat/completions", body)
+            message = completion["choices"][0]["message"]
             if not message.get("tool_calls"):
-                return self.say(message["content"])
+                self.say(message["content"])
+                return
             [call] = message["tool_calls"]
-            result = self.use(
-                call["function"]["name"].removeprefix("locum_"), json.loads(call["function"]["arguments"])
-            )
+            tool = call["function"]["name"].removeprefix("locum_")
+            result = self.use(tool, json.loads(call["function"]["arguments"]))
             messages += [message, {"role": "tool", "tool_call_id": call["id"], "content": result}]
 
 
+def initialize():
+    capabilities = {
+        "loadSession": "FAKE_FORGETFUL" not in ENV,
+        "sessionCapabilities": {"close": {}},
+        "mcpCapabilities": {"http": "FAKE_SERVERS_FROM" not in ENV},
+        "promptCapabilities": {"image": "FAKE_SEES" in ENV},
+    }
+    info = {"name": "fake", "version": ENV.get("FAKE_RUNNING_VERSION", VERSION)}
+    return {"protocolVersion": 1, "agentCapabilities": capabilities, "agentInfo": info}
+
+
+def new_session(params):
+    if "FAKE_LOGGED_OUT" in ENV:
+        raise RpcError(NOT_LOGGED_IN)
+    session = Session(uuid.uuid4().hex, params)
+    sessions[session.id] = session
+    return {"sessionId": session.id, **session.state()}
+
+
+def load_session(params):
+    session = Session(params["sessionId"], params)
+    session.history = [json.loads(each) for each in (SAVED / session.id).read_text().splitlines()]
+    Turn(session, None, [{"text": ""}]).say("replayed history")
+    sessions[session.id] = session
+    return {"sessionId": session.id, **session.state()}
+
+
+def set_config_option(session, params):
+    if "FAKE_LIES" in ENV:
+        return session.state()
+    if params["configId"] == "model":
+        session.model = params["value"]
+    else:
+        session.effort = params["value"]
+    return session.state()
+
+
 def answer(method, params):
+    """The result of any request but a prompt."""
     if ENV.get("FAKE_HANG") == method:
         print("waiting for a browser login", file=sys.stderr, flush=True)
         time.sleep(3600)
     session = sessions.get(params.get("sessionId"))
     match method:
         case "initialize":
-            abilities = {"loadSession": "FAKE_FORGETFUL" not in ENV, "sessionCapabilities": {"close": {}}}
-            abilities["mcpCapabilities"] = {"http": "FAKE_SERVERS_FROM" not in ENV}
-            abilities["promptCapabilities"] = {"image": "FAKE_SEES" in ENV}
-            info = {"name": "fake", "version": ENV.get("FAKE_RUNNING_VERSION", VERSION)}
-            return {"protocolVersion": 1, "agentCapabilities": abilities, "agentInfo": info}
-        case "session/new" if "FAKE_LOGGED_OUT" in ENV:
-            raise LookupError({"code": -32000, "message": "Authentication required"})
-        case "session/new" | "session/load":
-            session = Session(params.get("sessionId") or uuid.uuid4().hex, params)
-            if method == "session/load":
-                session.history = [json.loads(each) for each in (SAVED / session.id).read_text().splitlines()]
-                Turn(session, None, [{"text": ""}]).say("replayed history")
-            sessions[session.id] = session
-            return {"sessionId": session.id, **session.state()}
+            return initialize()
+        case "session/new":
+            return new_session(params)
+        case "session/load":
+            return load_session(params)
         case "session/set_config_option":
-            if "FAKE_LIES" not in ENV:
-                setattr(session, "model" if params["configId"] == "model" else "effort", params["value"])
-            return session.state()
+            return set_config_option(session, params)
         case "session/set_model":
             session.model = params["modelId"]
             return {}
         case "session/close":
             sessions.pop(session.id)
             return {}
-    raise LookupError({"code": -32601, "message": "Method not found"})
+    raise RpcError(METHOD_NOT_FOUND)
 
 
 def respond(message):
-    method, params = message["method"], message["params"]
+    params = message["params"]
     try:
-        if method == "session/prompt":
+        if message["method"] == "session/prompt":
             Turn(sessions[params["sessionId"]], message["id"], params["prompt"]).run()
         else:
-            write(line(id=message["id"], result=answer(method, params)))
+            write(line(id=message["id"], result=answer(message["method"], params)))
+    except RpcError as error:
+        write(line(id=message["id"], error=error.args[0]))
     except Exception as error:  # noqa: BLE001
-        known = error.args and isinstance(error.args[0], dict)
-        write(line(id=message["id"], error=error.args[0] if known else {"code": -32603, "message": repr(error)}))
+        write(line(id=message["id"], error={"code": -32603, "message": repr(error)}))
+
+
+def receive(message):
+    if "method" not in message:
+        replies[message["id"]] = message.get("result") or message["error"]
+        return
+    session = sessions.get(message.get("params", {}).get("sessionId"))
+    if message["method"] == "session/cancel":
+        session.cancelled.set()
+        return
+    if message["method"] == "session/prompt":
+        session.cancelled = threading.Event()
+    threading.Thread(target=respond, args=[message], daemon=True).start()
+
+
+def on_sigterm(_number, _frame):
+    if "FAKE_STUBBORN" not in ENV:
+        os._exit(0)
 
 
 def main():
     if "--version" in sys.argv:
-        return print(VERSION)
-    signal.signal(signal.SIGTERM, lambda *_: "FAKE_STUBBORN" in ENV or os._exit(0))
+        print(VERSION)
+        return
+    signal.signal(signal.SIGTERM, on_sigterm)
     for text in sys.stdin.buffer:
         if "FAKE_LOG" in ENV:
             with open(ENV["FAKE_LOG"], "ab") as log:
                 log.write(text)
-        message = json.loads(text)
-        session = sessions.get(message.get("params", {}).get("sessionId"))
-        if "method" not in message:
-            replies[message["id"]] = message.get("result") or message["error"]
-        elif message["method"] == "session/cancel":
-            session.cancelled.set()
-        else:
-            if message["method"] == "session/prompt":
-                session.cancelled = threading.Event()
-            threading.Thread(target=respond, args=[message], daemon=True).start()
+        receive(json.loads(text))
     if "FAKE_STUBBORN" in ENV:
         time.sleep(3600)
 

@@ -4,8 +4,8 @@ import json
 import re
 import subprocess
 import sys
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import anyio
@@ -17,6 +17,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 TESTS = Path(__file__).parent
 LOCUM = [sys.executable, "-m", "locum.server"]
+MEASURED_LOCUM = [sys.executable, str(TESTS / "measured.py")]
 FAKE = [sys.executable, "-I", "-S", str(TESTS / "fake_agent.py")]
 TOKEN = "made-up-bearer-token"
 
@@ -25,6 +26,15 @@ def fake(isolate=True, style=TESTS / "fake.json", config=None, **variables):
     """The config of a fake agent. Other keywords become its FAKE_* variables."""
     env = {f"FAKE_{name.upper()}": str(value) for name, value in variables.items()}
     return {"style": str(style), "command": FAKE, "isolate": isolate, "env": env} | (config or {})
+
+
+def changed_style(user, change, source=TESTS / "fake.json"):
+    """The path of a copy of a style, after the function `change` has edited it."""
+    style = json.loads(source.read_text())
+    change(style)
+    path = user.home / "changed-style.json"
+    path.write_text(json.dumps(style))
+    return str(path)
 
 
 def steps(*each):
@@ -38,6 +48,7 @@ def delegate(*each, **arguments):
 
 
 async def until(condition, seconds=10):
+    """Wait for a function to give a true value, and return that value."""
     with anyio.fail_after(seconds):
         while not (found := condition()):
             await anyio.sleep(0.01)
@@ -45,23 +56,47 @@ async def until(condition, seconds=10):
 
 
 def alive(processes):
+    """Those of the processes that have not ended."""
     found = []
     for process in processes:
-        try:
-            found += [process] if process.is_running() and process.status() != psutil.STATUS_ZOMBIE else []
-        except psutil.NoSuchProcess:
-            continue
+        with suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                found.append(process)
     return found
 
 
-@dataclass
+@dataclass(slots=True, kw_only=True)
 class Result:
-    text: str
-    facts: dict
-    is_error: bool
+    """A tool's result. `meta` is the raw `_meta.locum`, and the fields after it are its keys, or None if absent."""
 
-    def __getattr__(self, name):
-        return self.facts.get(name)
+    text: str
+    is_error: bool
+    meta: dict
+
+    status: str | None
+    error: str | None
+    conversation: str | None
+    agent: str | None
+    model: str | None
+    changed_files: list | None
+    usage: dict | None
+    next_offset: int | None
+    models: list | None
+    agents: list | None
+    receipt: dict | None
+    draft: bool | None
+    data: object
+    conversations: list | None
+
+    @classmethod
+    def of(cls, result):
+        """Read what the MCP client returned."""
+        [block] = result.content
+        assert result.structured_content is None
+        meta = (result.meta or {}).get("locum", {})
+        values = {field.name: meta.get(field.name) for field in fields(cls)}
+        values.update(text=block.text, is_error=result.is_error, meta=meta)
+        return cls(**values)
 
     @property
     def head(self):
@@ -80,15 +115,14 @@ class Result:
 
 @dataclass
 class Locum:
+    """A client of one running server, and that server's process."""
+
     client: Client
     process: psutil.Process
     url: str = ""
 
     async def call(self, tool, **arguments):
-        result = await self.client.call_tool(tool, arguments)
-        [block] = result.content
-        assert result.structured_content is None
-        return Result(block.text, (result.meta or {}).get("locum", {}), result.is_error)
+        return Result.of(await self.client.call_tool(tool, arguments))
 
     async def ask(self, prompt, **arguments):
         return await self.call("ask_agent", prompt=prompt, **arguments)
@@ -98,6 +132,9 @@ class Locum:
 
     async def follow(self, earlier, prompt, **arguments):
         return await self.ask(prompt, conversation=earlier.conversation, **arguments)
+
+    async def stop(self, earlier):
+        return await self.call("stop_agent", conversation=earlier.conversation)
 
     async def begin(self, prompt, doing, **arguments):
         """Start a turn, and return once its agent is `doing` that."""
@@ -124,6 +161,8 @@ class Locum:
 
 
 class User:
+    """A home with a project and a config. What the user runs gets `env` and no other variable."""
+
     def __init__(self, root, cache):
         self.home = root / "home"
         self.project = self.home / "project"
@@ -132,29 +171,33 @@ class User:
         self.config.parent.mkdir(parents=True, exist_ok=True)
         self.state = self.home / ".local/state/locum"
         self.env = {"HOME": str(self.home), "PATH": "/usr/bin:/bin", "LOCUM_CACHE_DIR": str(cache)}
-        self.command = LOCUM
+        self.command = MEASURED_LOCUM if "measured" in sys.modules else LOCUM
         self.configure()
 
     def configure(self, **settings):
         """Write the config. With no `agents`, there is one fake agent."""
         settings.setdefault("agents", {"fake": fake()})
-        first = {"default_agent": next(iter(settings["agents"]))} if settings["agents"] else {}
-        self.config.write_text(tomli_w.dumps(first | settings))
+        if settings["agents"]:
+            settings.setdefault("default_agent", next(iter(settings["agents"])))
+        self.config.write_text(tomli_w.dumps(settings))
 
     async def run(self, *arguments, stdin=b"", cwd=None):
         """Run a command line. Whatever goes wrong, it must never be a traceback."""
         command = [*self.command, *map(str, arguments)]
         feed = {"input": stdin} if stdin else {"stdin": subprocess.DEVNULL}
         done = await anyio.run_process(command, env=self.env, cwd=cwd or self.project, check=False, **feed)
-        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+        done.stdout = done.stdout.decode()
+        done.stderr = done.stderr.decode()
         assert "Traceback" not in done.stderr, done.stderr
         return done
 
     async def json(self, *arguments):
+        """What a command prints with `--json`."""
         return json.loads((await self.run(*arguments, "--json")).stdout)
 
     @asynccontextmanager
     async def stdio(self, *flags, cwd=None, **options):
+        """A client of a new server, over standard input and output."""
         # The client adds some of its own variables, which `env -i` takes away again.
         emptied = ["-i", *(f"{name}={value}" for name, value in self.env.items())]
         parameters = StdioServerParameters(
@@ -180,6 +223,7 @@ class User:
 
     @asynccontextmanager
     async def http(self, *flags, cwd=None, **options):
+        """A client of a new server, over HTTP."""
         async with (
             self.listening(*flags, cwd=cwd) as (process, url),
             httpx2.AsyncClient(headers={"Authorization": f"Bearer {TOKEN}"}, timeout=120, trust_env=False) as http,

@@ -3,13 +3,13 @@
 Run this file to install them.
 """
 
+import asyncio
 import json
 import os
 import subprocess
 import sys
 from pathlib import Path
 
-import anyio
 import platformdirs
 
 from locum.bridge.agents import install
@@ -27,7 +27,7 @@ CONFORMANCE_BIN = CACHE.directory / "conformance/node_modules/.bin/conformance"
 def node_folder():
     """The folder of a Node that can run every agent, or None."""
     env = {**os.environ, "PATH": f"{CACHE.directory}/node/bin:{os.environ['PATH']}"}
-    node = anyio.run(programs.find_node, NODE_MAJOR, env, CACHE)
+    node = asyncio.run(programs.find_node(NODE_MAJOR, env, CACHE))
     version = subprocess.check_output([node, "--version"], text=True) if node else "v0"
     return node.parent if int(version[1:].split(".")[0]) >= NODE_MAJOR else None
 
