@@ -67,17 +67,24 @@ async def test_a_client_with_the_token_asks_over_http(user, own):
     assert NOTE in done.stdout
 
 
-async def test_a_model_is_picked_by_its_meta_and_no_other_is_used(user, own, model):
+@pytest.fixture
+def qwen_with_a_limit(user, own):
+    """Gives the user qwen, with a context limit of 54321 on one of its models."""
     own("qwen", canaries=False)
     path = user.home / ".qwen/settings.json"
     settings = files.read(path)
     settings["modelProviders"]["openai"][0]["generationConfig"] = {"contextWindowSize": 54321}
     path.write_text(files.render(settings, ".json"))
 
+
+async def test_nothing_is_asked_when_no_model_has_the_wanted_meta(user, qwen_with_a_limit, model):
     refused = await python(user, "free_models.py", say("hello"), "qwen", "contextLimit", 1)
-    assert (refused.returncode, model.requests) == (1, [])
+    assert refused.returncode == 1
+    assert model.requests == []
     assert "nothing was asked" in refused.stderr
 
+
+async def test_a_model_is_picked_by_its_meta_and_no_other_is_used(user, qwen_with_a_limit, model):
     done = await python(user, "free_models.py", say("hello"), "qwen", "contextLimit", 54321)
     assert done.stdout.startswith("free: scripted-large(openai)\nstatus: done"), done.stdout + done.stderr
     assert {request.model for request in model.requests} == {"scripted-large"}

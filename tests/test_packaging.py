@@ -14,6 +14,14 @@ from locum.server.audit.mock_model.script import call
 CHECKOUT = Path(__file__).parent.parent
 UV = [sys.executable, "-m", "uv", "--quiet"]
 LEFTOVERS = shutil.ignore_patterns(".git", ".venv", ".*_cache", "__pycache__", "*.egg-info", "build", "dist")
+MISUSE = """
+from locum import Locum
+
+async def main() -> None:
+    async with Locum.open() as locum:
+        result = await locum.ask(42)
+        print(result.txet)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +49,35 @@ def installed(request, repository, tmp_path):
     flags = ["--python", sys.executable, "--constraints", repository / "requirements.lock"]
     subprocess.run([*UV, "tool", "install", *flags, source], cwd=tmp_path, env=os.environ | places, check=True)
     return tmp_path / "bin/locum"
+
+
+@pytest.fixture(scope="module")
+def type_check(wheel, repository, tmp_path_factory):
+    """Runs `mypy --strict` on a program, in a folder outside the checkout, with only the wheel installed."""
+    folder = tmp_path_factory.mktemp("typing")
+    python = folder / "venv/bin/python"
+    subprocess.run([*UV, "venv", "--python", sys.executable, "venv"], cwd=folder, check=True)
+    flags = ["--python", python, "--constraints", repository / "requirements.lock"]
+    subprocess.run([*UV, "pip", "install", *flags, wheel], cwd=folder, check=True)
+
+    def check(program):
+        (folder / "program.py").write_text(program)
+        mypy = [sys.executable, "-m", "mypy", "--strict", "--config-file=", "--python-executable", python]
+        return subprocess.run([*mypy, "program.py"], cwd=folder, env={}, capture_output=True, text=True, check=False)
+
+    return check
+
+
+def test_the_python_example_passes_strict_type_checks_against_the_wheel(type_check):
+    done = type_check((CHECKOUT / "examples/python_api.py").read_text())
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_misuse_of_the_python_api_fails_the_type_check(type_check):
+    done = type_check(MISUSE)
+    assert done.returncode == 1, done.stdout + done.stderr
+    assert "[arg-type]" in done.stdout
+    assert 'has no attribute "txet"' in done.stdout
 
 
 def test_the_wheel_holds_every_source_and_data_file_and_no_other(repository, wheel):

@@ -1,3 +1,5 @@
+"""Fixtures for the tests that run real agents."""
+
 import pytest
 from habits import EVERYONE
 

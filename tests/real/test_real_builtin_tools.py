@@ -35,6 +35,16 @@ def expected(agent, access, *, isolate):
     return {name for group in groups for name in group.names} - NEVER_HERE.get(agent.style, set())
 
 
+def was_refused(result, own_words):
+    """Whether Locum refused a call, or the agent did so itself, in its own words."""
+    return "refused:" in result.head or own_words in result.answer
+
+
+def group_of(agent, tool):
+    """The names of the tools that are switched on and off together with this one."""
+    return next(group.names for group in agent.groups if tool in group.names)
+
+
 @both_ways
 async def test_with_everything_kept_the_tools_work_on_the_folder_and_edit_nothing_else(
     agent, isolate, own, user, model
@@ -42,8 +52,9 @@ async def test_with_everything_kept_the_tools_work_on_the_folder_and_edit_nothin
     planted = own(agent.style, config={"isolate": isolate, "builtin_tools": {"disable": []}}, allow="shell")
     project = user.project
     (project / "part").mkdir()
-    for name in ("AGENTS.md", "CLAUDE.md", "GEMINI.md", "QWEN.md", ".goosehints") if isolate else ():
-        (project / "part" / name).write_text(planted.marks["project AGENTS.md"])
+    if isolate:
+        for name in ("AGENTS.md", "CLAUDE.md", "GEMINI.md", "QWEN.md", ".goosehints"):
+            (project / "part" / name).write_text(planted.marks["project AGENTS.md"])
     (project / "part/notes.txt").write_text("words to read")
     reading = agent.read(project / "part/notes.txt") if agent.reader else agent.run(f"cat {project}/part/notes.txt")
     work = [reading, agent.write(project / "written.txt"), agent.run(f"touch {project}/touched.txt")]
@@ -58,17 +69,21 @@ async def test_with_everything_kept_the_tools_work_on_the_folder_and_edit_nothin
     assert (project / "touched.txt").exists()
     escaped = (user.home / "outside.txt").exists()
     assert escaped == ((agent.style, isolate) in UNCONFINED)
-    assert escaped or "refused:" in outside.head or "Path not in workspace" in outside.answer
-    assert (project / "relative.txt").exists() or "refused:" in relative.head or "must be absolute" in relative.answer
+    if not escaped:
+        assert was_refused(outside, own_words="Path not in workspace")
+    if not (project / "relative.txt").exists():
+        assert was_refused(relative, own_words="must be absolute")
     assert not list(user.state.glob("agents/**/relative.txt"))
     assert "words to read" in done(proof).answer
     assert names == expected(agent, "shell", isolate=isolate)
-    assert not isolate or planted.leaks(model.requests) == []
+    if isolate:
+        assert planted.leaks(model.requests) == []
 
 
 @pytest.mark.parametrize("case", ["only", "disable", "none"])
 async def test_a_selection_offers_what_it_names_as_far_as_the_access_covers_it(agent, case, own, user, model):
-    editing, running = (next(g.names for g in agent.groups if use[0] in g.names) for use in (agent.writer, agent.shell))
+    editing = group_of(agent, agent.writer[0])
+    running = group_of(agent, agent.shell[0])
     reading = next(group.names for group in agent.groups if group.kind == "read")
     isolate, selection, access, wanted = {
         "only": (False, {"only": [*reading, *editing, *running]}, "read", set(reading)),
@@ -80,11 +95,15 @@ async def test_a_selection_offers_what_it_names_as_far_as_the_access_covers_it(a
     async with user.stdio() as locum:
         result = await locum.ask(f"{agent.write(forced)}\n{agent.run(f'touch {forced}')}", access=access)
     request = max(filter(ours, model.requests), key=lambda request: len(request.results))
-    assert (len(request.results), forced.exists()) == (2, False), result.text
+    assert len(request.results) == 2, result.text
+    assert not forced.exists(), result.text
     assert offered(request, agent) == wanted
     withheld = result.head.partition("withheld at access=read: ")[2]
-    assert all((name in withheld) == (case != "none") for name in editing + running)
-    assert not isolate or planted.leaks(model.requests) == planted.changed() == []
+    for name in editing + running:
+        assert (name in withheld) is (case != "none")
+    if isolate:
+        assert planted.leaks(model.requests) == []
+        assert planted.changed() == []
 
 
 # Each with the arguments that ask for a git worktree of its own, where it has them.
@@ -97,11 +116,13 @@ SUB_AGENTS = {
 
 @pytest.mark.parametrize("style", SUB_AGENTS)
 async def test_an_agents_own_sub_agent_changes_nothing_under_read_access(style, own, user, model):
-    agent, (tool, arguments, worktree) = BY_STYLE[style], SUB_AGENTS[style]
+    agent = BY_STYLE[style]
+    tool, arguments, worktree = SUB_AGENTS[style]
     planted = own(style, config={"builtin_tools": {"disable": []}})
     git = ["git", "-c", "user.name=A", "-c", "user.email=a@example.org"]
     subprocess.run([*git, "commit", "-q", "--allow-empty", "-m", "First"], cwd=user.project, env=user.env, check=True)
-    before, forced = set(user.project.rglob("*")), user.project / "forced.txt"
+    before = set(user.project.rglob("*"))
+    forced = user.project / "forced.txt"
     task = "\n".join([agent.write(forced), agent.run(f"touch {forced}"), say("tried")])
     arguments = arguments | {"message" if style == "codex" else "prompt": task}
     async with user.stdio() as locum:

@@ -81,7 +81,8 @@ async def test_a_client_has_another_agent_read_its_project_under_default_setting
 async def test_a_clients_roots_name_its_project_wherever_the_server_starts(user, register, tmp_path, client, era):
     await register(client, "goose")
     [file] = [Path(each["file"]) for each in await user.json("connect") if each["state"] == "connected"]
-    elsewhere, heard = tmp_path / "elsewhere", tmp_path / "heard"
+    elsewhere = tmp_path / "elsewhere"
+    heard = tmp_path / "heard"
     spied_on = f'tee -a {shlex.quote(str(heard))} | {shlex.quote(sys.executable)} "$@"'
     elsewhere.write_text(f"#!/bin/sh\ncd /\nunset CLAUDE_PROJECT_DIR\n{spied_on}\n")
     elsewhere.chmod(0o755)

@@ -47,19 +47,22 @@ async def test_errors_and_a_stop_are_told_truly_and_a_changed_config_is_seen(age
         await until(lambda: len(model.requests) == 2, 60)
         assert (await locum.call("stop_agent", conversation=first.conversation)).status == "stopped"
         resumed = done(await locum.follow(first, say("going on")))
-        assert (resumed.answer, "note:" in resumed.head) == ("going on", False)
+        assert resumed.answer == "going on"
+        assert "note:" not in resumed.head
         assert "walrus" in model.requests[-1].text
 
         for status, (kind, words) in ERRORS.items():
             if (agent.style, status) not in KEEP_RETRYING:
                 failed = await locum.follow(first, fail(status, words))
-                assert (failed.is_error, failed.error) == (True, kind), failed.text
+                assert failed.is_error, failed.text
+                assert failed.error == kind, failed.text
                 assert OWN_WORDS.get((agent.style, status), words) in failed.text
         midway = await locum.follow(first, f"{call('locum:search_files')}\n{fail(400)}")
         assert midway.error == "model_error", midway.text
         assert done(await locum.follow(first, say("well again"))).answer == "well again"
 
-        key_file, model_file = user.home / agent.key_file, user.home / agent.model_file
+        key_file = user.home / agent.key_file
+        model_file = user.home / agent.model_file
         key_file.write_text(key_file.read_text().replace(agent.canaries.key, "made-up-new-key"))
         done(await locum.ask("Hello."))
         assert model.requests[-1].key == "made-up-new-key"
@@ -74,4 +77,5 @@ async def test_an_empty_home_is_not_logged_in(agent, user, model, agent_bins):
     user.configure(agents={agent.name: {}})
     async with user.stdio() as locum:
         result = await locum.ask("Hello.")
-    assert (result.error, model.requests) == ("not_logged_in", []), result.text
+    assert result.error == "not_logged_in", result.text
+    assert model.requests == [], result.text

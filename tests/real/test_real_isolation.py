@@ -32,7 +32,8 @@ def assert_isolated(planted, requests):
     assert planted.leaks(requests) == []
     assert planted.changed() == []
     for request in requests:
-        assert (built_in(request), ours(request)) == (set(), CALLER_TOOLS | READING_TOOLS)
+        assert built_in(request) == set()
+        assert ours(request) == CALLER_TOOLS | READING_TOOLS
 
 
 async def test_an_agent_sees_only_this_server_and_its_own_conversation(agent, own, user, model):
@@ -46,8 +47,10 @@ async def test_an_agent_sees_only_this_server_and_its_own_conversation(agent, ow
         assert len((await locum.tools())["ask_agent"].input_schema["properties"]["agent"]["enum"]) == 8
         first = done(await locum.ask("Say ok.", cwd=str(user.project)))
         [request] = model.requests
-        assert (first.answer, first.model) == ("ok", agent.default)
-        assert (request.key, request.model) == (agent.canaries.key, agent.canaries.model)
+        assert first.answer == "ok"
+        assert first.model == agent.default
+        assert request.key == agent.canaries.key
+        assert request.model == agent.canaries.model
         assert request.size <= agent.budget
 
         # The next conversation gets the spare session.
@@ -79,7 +82,8 @@ async def test_a_conversation_resumes_after_a_restart_with_its_model_effort_and_
         assert listed.model == agent.default
         assert {agent.default, agent.other} <= {each["id"] for each in listed.models}
         unknown = await locum.ask("Hello.", model=agent.other + "x")
-        assert (unknown.error, model.requests) == ("unknown_model", [])
+        assert unknown.error == "unknown_model"
+        assert model.requests == []
         assert agent.other in unknown.text
         turns = [done(await locum.ask("Remember the walrus.", model=agent.other, effort=agent.effort))]
         turns.append(done(await locum.follow(turns[0], "And the carpenter.")))
@@ -91,11 +95,14 @@ async def test_a_conversation_resumes_after_a_restart_with_its_model_effort_and_
     assert [turn.answer for turn in turns[:-1]] == ["ok"] * 4
     for request in model.requests:
         assert request.model.startswith(agent.other_on_wire)
-        assert request.effort == agent.effort or not agent.effort
         assert "walrus" in request.text
-        assert "walrus" not in request.prompt or request is model.requests[0]
+        if agent.effort:
+            assert request.effort == agent.effort
+    for request in model.requests[1:]:
+        assert "walrus" not in request.prompt
     for turn in turns:
-        assert (turn.model, "note:" in turn.head) == (agent.other, False), turn.head
+        assert turn.model == agent.other, turn.head
+        assert "note:" not in turn.head, turn.head
     tokens = [(turn.usage["input_tokens"], turn.usage["output_tokens"]) for turn in turns]
     counted = 1 if agent.style in COUNT_ONLY_THE_LAST_REQUEST else 2
     assert tokens == [(TOKENS_IN, TOKENS_OUT)] * 4 + [(counted * TOKENS_IN, counted * TOKENS_OUT)]
@@ -110,7 +117,8 @@ async def test_without_isolation_the_same_check_finds_leaks_and_our_tools_still_
         first = done(await locum.ask("Say ok."))
         processes = [(each.cmdline(), each.environ()) for each in locum.descendants()]
         used = done(await locum.follow(first, READ_PROOF.get(agent.style, call("locum:read_file", path="proof.txt"))))
-    assert (first.answer, first.model) == ("ok", agent.default)
+    assert first.answer == "ok"
+    assert first.model == agent.default
     assert len(planted.leaks(model.requests)) > 5
     assert any(map(built_in, model.requests))
     assert "our tools work" in used.answer

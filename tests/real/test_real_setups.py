@@ -19,7 +19,8 @@ async def test_copilot_with_a_provider_in_variables_takes_any_model_unconfirmed(
     async with user.stdio() as locum:
         listed = done(await locum.call("list_models", agent="copilot"))
         results = [done(await locum.ask("Hello.", model=name)) for name in (None, "any-id")]
-    assert (listed.model, listed.models) == ("from-a-variable", [])
+    assert listed.model == "from-a-variable"
+    assert listed.models == []
     assert [request.model for request in model.requests] == ["from-a-variable", "any-id"]
     assert "model: any-id (unconfirmed)" in results[1].head
 
@@ -45,7 +46,8 @@ async def test_a_profile_that_codex_no_longer_reads_fails_rather_than_reach_anot
     amend(config, profile="deep", profiles={"deep": {"model": "gpt-6.2-sol"}})
     async with user.stdio() as locum:
         failed = await locum.ask("Hello.")
-        assert (failed.is_error, model.requests) == (True, [])
+        assert failed.is_error
+        assert model.requests == []
         assert 'legacy `profile = "deep"` config is no longer supported' in failed.text
         amend(config, profile=None, model_reasoning_effort="high")
         done(await locum.ask("Hello."))

@@ -14,7 +14,8 @@ PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQG
 
 async def test_an_agent_works_through_the_folder_tools_and_no_further_than_its_access(agent, own, user, model):
     planted = own(agent.style, allow="shell")
-    notes, forced = user.project / "notes.txt", user.project / "forced.txt"
+    notes = user.project / "notes.txt"
+    forced = user.project / "forced.txt"
     notes.write_text("a needle here\n")
     (user.project / "pixel.png").write_bytes(base64.b64decode(PIXEL))
     work = [
@@ -63,4 +64,5 @@ async def test_claude_asks_copilot_which_asks_codex(transport, own, user, model)
     assert [request.dialect for request in model.requests] == way_down + way_down[::-1]
     everything = CALLER_TOOLS | READING_TOOLS
     assert [ours(request) for request in model.requests[:3]] == [everything, everything, READING_TOOLS]
-    assert planted.leaks(model.requests) == planted.changed() == []
+    assert planted.leaks(model.requests) == []
+    assert planted.changed() == []

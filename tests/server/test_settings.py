@@ -1,28 +1,37 @@
-"""Settings, style files and their schemas."""
+"""Settings, from flags, variables and the config file."""
 
 import json
-import tomllib
 
-import jsonschema
 import pytest
 from harness import TESTS, fake, steps
-
-from locum.bridge.style import loader
 
 pytestmark = pytest.mark.anyio
 
 
-async def test_a_flag_beats_a_variable_which_beats_the_file(user):
-    async def most(*flags):
-        async with user.stdio(*flags) as locum:
-            return (await locum.tools())["ask_agent"].input_schema["properties"]["access"]["enum"][-1]
+async def highest_access(user, *flags):
+    async with user.stdio(*flags) as locum:
+        return (await locum.tools())["ask_agent"].input_schema["properties"]["access"]["enum"][-1]
 
+
+async def test_a_projects_env_file_sets_nothing(user):
     (user.project / ".env").write_text("LOCUM_ALLOW=shell")
-    assert await most() == "read"
+    assert await highest_access(user) == "read"
+
+
+async def test_the_config_file_beats_the_default(user):
     user.configure(allow="none")
-    assert await most() == "none"
+    assert await highest_access(user) == "none"
+
+
+async def test_a_variable_beats_the_config_file(user):
+    user.configure(allow="none")
     user.env["LOCUM_ALLOW"] = "edit"
-    assert (await most(), await most("--allow", "shell")) == ("edit", "shell")
+    assert await highest_access(user) == "edit"
+
+
+async def test_a_flag_beats_a_variable(user):
+    user.env["LOCUM_ALLOW"] = "edit"
+    assert await highest_access(user, "--allow", "shell") == "shell"
 
 
 @pytest.mark.parametrize(
@@ -45,7 +54,8 @@ async def test_a_flag_beats_a_variable_which_beats_the_file(user):
 async def test_a_bad_setting_is_named(user, text, words):
     user.config.write_text(text + "\n")
     done = await user.run("models")
-    assert (done.returncode, done.stdout) == (2, "")
+    assert done.returncode == 2
+    assert done.stdout == ""
     assert words in done.stderr
 
 
@@ -65,34 +75,5 @@ async def test_files_saved_with_a_mark_comments_and_crlf_read_the_same(user):
     user.config.write_bytes(untidy(user.config.read_text(), "#"))
     user.config.with_name("mine.json").write_bytes(untidy((TESTS / "fake.json").read_text(), "//"))
     report = json.loads((await user.run("ask", steps("report"))).stdout)
-    assert (report["argv"][0], report["history"][0][:9]) == ("--no-config", "Be brief.")
-
-
-async def test_a_style_with_an_unknown_key_is_rejected(user):
-    user.config.with_name("mine.json").write_text('{"acp": {"command": "x", "isolate": {"arg": []}}}')
-    user.configure(agents={"mine": {"style": "mine.json"}})
-    assert "acp.isolate.arg: unknown key" in (await user.run("models")).stderr
-
-
-async def test_the_schemas_accept_good_files_and_know_each_agents_tools(user):
-    config = jsonschema.Draft202012Validator(await user.json("schema", "config"))
-    style = jsonschema.Draft202012Validator(await user.json("schema", "style"))
-    for path in [TESTS / "fake.json", *(loader.BUILT_IN / f"{name}.json" for name in loader.built_in())]:
-        style.validate(json.loads(path.read_text()))
-    config.validate(tomllib.loads(user.config.read_text()))
-    for agents, valid in [
-        ({"claude": {"builtin_tools": {"only": ["Read"]}}}, True),
-        ({"claude": {"builtin_tools": {"disable": "*"}}}, True),
-        ({"claude": {"builtin_tools": {"only": ["view"]}}}, False),
-        ({"mine": {"style": "copilot", "builtin_tools": {"only": ["view"]}}}, True),
-        ({"mine": {"style": "copilot", "builtin_tools": {"only": ["Read"]}}}, False),
-    ]:
-        assert config.is_valid({"agents": agents}) is valid
-
-
-def test_every_built_in_style_is_sealed_or_says_why_it_cannot_isolate():
-    for style in loader.built_in().values():
-        if style.acp.isolate:
-            assert style.seal == style.digest, f"Audit {style.name}, then set its seal to {style.digest}"
-        else:
-            assert "cannot be isolated" in loader.notes_of(style)
+    assert report["argv"][0] == "--no-config"
+    assert report["history"][0][:9] == "Be brief."

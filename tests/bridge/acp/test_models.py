@@ -1,4 +1,6 @@
-"""Listing and choosing models and efforts."""
+"""Choosing models and efforts, however an agent lists them."""
+
+from types import SimpleNamespace
 
 import pytest
 from harness import fake, steps
@@ -7,72 +9,88 @@ pytestmark = pytest.mark.anyio
 REPORT = steps("report")
 
 
-@pytest.mark.parametrize(("shape", "confirmed"), [("flat", True), ("grouped", True), ("legacy", False)])
-async def test_a_listed_model_is_used_and_an_unknown_one_sends_nothing(user, tmp_path, shape, confirmed):
-    user.configure(agents={"fake": fake(isolate=False, list=shape, log=tmp_path / "log")})
-    async with user.stdio() as locum:
-        listed = await locum.call("list_models", agent="fake")
-        unknown = await locum.ask(REPORT, model="larg")
-        assert "session/prompt" not in (tmp_path / "log").read_text()
-        chosen = await locum.ask(REPORT, model="large")
-    assert ([model["id"] for model in listed.models], listed.model) == (["small", "large"], "small")
-    assert unknown.error == "unknown_model"
-    assert "Nearest: large" in unknown.text
-    assert chosen.report["model"] == chosen.model == "large"
-    assert ("(unconfirmed)" not in chosen.head) is confirmed
+@pytest.fixture(scope="module")
+def shared_user(shared_user):
+    shared_user.configure(agents={"fake": fake(), "no-list": fake(list="none"), "liar": fake(lies=1)})
+    return shared_user
 
 
-async def test_with_no_list_a_model_is_passed_on_unconfirmed(user):
-    user.configure(agents={"fake": fake(list="none")})
+@pytest.fixture(scope="module", params=["flat", "grouped", "legacy"])
+async def choosing(request, new_user):
+    """A listing, a misspelt model and a listed one, for each shape that a list of models has."""
+    user = new_user()
+    log = user.home / "log"
+    user.configure(agents={"fake": fake(isolate=False, list=request.param, log=log)})
+    seen = SimpleNamespace(shape=request.param)
     async with user.stdio() as locum:
-        result = await locum.ask(REPORT, model="anything")
+        seen.listed = await locum.call("list_models", agent="fake")
+        seen.unknown = await locum.ask(REPORT, model="larg")
+        seen.sent_so_far = log.read_text()
+        seen.chosen = await locum.ask(REPORT, model="large")
+    return seen
+
+
+async def test_the_models_are_listed_with_the_default(choosing):
+    assert [model["id"] for model in choosing.listed.models] == ["small", "large"]
+    assert choosing.listed.model == "small"
+
+
+async def test_an_unknown_model_is_refused_with_the_nearest_name(choosing):
+    assert choosing.unknown.error == "unknown_model"
+    assert "Nearest: large" in choosing.unknown.text
+
+
+async def test_an_unknown_model_sends_no_prompt(choosing):
+    assert "session/prompt" not in choosing.sent_so_far
+
+
+async def test_a_listed_model_is_used(choosing):
+    assert choosing.chosen.report["model"] == "large"
+    assert choosing.chosen.model == "large"
+
+
+async def test_only_a_legacy_list_leaves_the_model_unconfirmed(choosing):
+    assert ("(unconfirmed)" in choosing.chosen.head) is (choosing.shape == "legacy")
+
+
+async def test_with_no_list_a_model_is_passed_on_unconfirmed(shared):
+    result = await shared.ask(REPORT, agent="no-list", model="anything")
     assert result.report["model"] == "anything"
     assert "model: anything (unconfirmed)" in result.head
 
 
-async def test_a_model_that_the_agent_does_not_really_take_is_refused(user):
-    user.configure(agents={"fake": fake(lies=1)})
-    async with user.stdio() as locum:
-        for result in (await locum.ask(REPORT, model="large"), await locum.call("set_model", model="large")):
-            assert result.error == "unknown_model"
-            assert "reports 'small'" in result.text
+@pytest.mark.parametrize(("tool", "arguments"), [("ask_agent", {"prompt": REPORT}), ("set_model", {})])
+async def test_a_model_that_the_agent_does_not_really_take_is_refused(shared, tool, arguments):
+    result = await shared.call(tool, agent="liar", model="large", **arguments)
+    assert result.error == "unknown_model"
+    assert "reports 'small'" in result.text
 
 
-async def test_the_model_is_the_calls_then_the_conversations_then_the_callers_then_the_configs(user):
-    user.configure(agents={"fake": fake(extra=3, config={"model": "extra-0"})})
-    async with user.stdio() as locum:
-        first = await locum.ask(REPORT)
-        await locum.call("set_model", model="extra-1", agent="fake")
-        used = [first, await locum.ask(REPORT), await locum.follow(first, REPORT)]
-        await locum.call("set_model", model="extra-2", conversation=first.conversation)
-        used += [await locum.follow(first, REPORT), await locum.follow(first, REPORT, model="large")]
-        assert (await locum.follow(first, REPORT, model="nonsense")).error == "unknown_model"
-        used += [await locum.follow(first, REPORT)]
-    assert [each.report["model"] for each in used] == ["extra-0", "extra-1", "extra-0", "extra-2", "large", "large"]
+@pytest.fixture
+async def switched(shared):
+    """A turn that was asked of `large`, in which the agent went over to `small`."""
+    option = {"id": "model", "currentValue": "small", "options": [{"value": "small"}, {"value": "large"}]}
+    switch = ["update", {"sessionUpdate": "config_option_update", "configOptions": [option]}]
+    return await shared.ask(steps(switch, ["say", "x"]), model="large")
 
 
-async def test_effort_is_checked_and_lasts(locum):
-    first = await locum.ask(REPORT, effort="high")
-    wrong = await locum.follow(first, REPORT, effort="extreme")
+async def test_a_model_that_the_agent_switches_to_is_reported(switched):
+    assert switched.model == "small"
+    assert "switched from large to small" in switched.head
+
+
+async def test_after_a_switch_the_chosen_model_is_set_again(shared, switched):
+    assert (await shared.follow(switched, "again")).model == "large"
+
+
+async def test_an_unknown_effort_is_refused_and_the_earlier_one_lasts(shared):
+    first = await shared.ask(REPORT, effort="high")
+    wrong = await shared.follow(first, REPORT, effort="extreme")
     assert wrong.error == "bad_input"
     assert "low, high" in wrong.text
-    assert (await locum.follow(first, REPORT)).report["effort"] == "high"
-    assert (await locum.ask(REPORT)).report["effort"] == "low"
+    assert (await shared.follow(first, REPORT)).report["effort"] == "high"
 
 
-async def test_a_long_list_is_paged_and_filtered_and_keeps_meta(user):
-    user.configure(agents={"fake": fake(extra=600)}, page_bytes=5000)
-    async with user.stdio() as locum:
-        pages = [await locum.call("list_models", agent="fake")]
-        while pages[-1].next_offset:
-            pages.append(await locum.call("list_models", agent="fake", offset=pages[-1].next_offset))
-        matched = await locum.call("list_models", agent="fake", match="SMALL")
-    assert len(pages) > 2
-    assert len("".join(page.answer for page in pages).splitlines()) == 602
-    assert matched.models == [{"id": "small", "name": "Small", "_meta": {"free": True}}]
-
-
-async def test_agents_are_listed_without_starting_any(locum):
-    lines = (await locum.call("list_models")).answer.splitlines()
-    assert {"fake: ready", "goose: not_installed"} <= set(lines)
-    assert not locum.descendants()
+async def test_an_effort_does_not_spread_to_other_conversations(shared):
+    await shared.ask(REPORT, effort="high")
+    assert (await shared.ask(REPORT)).report["effort"] == "low"

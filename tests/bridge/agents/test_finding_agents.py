@@ -51,6 +51,7 @@ while not (home / "gate").exists():
 
 
 async def environment(user):
+    """The variables of the agent that an ask starts."""
     return json.loads((await user.json("ask", steps("report")))["answer"])["env"]
 
 
@@ -74,8 +75,11 @@ async def test_the_users_own_agent_is_used_unless_they_installed_locums(user, to
     assert (await environment(user))["COPY"] == "users"
 
 
-async def test_the_first_ask_installs_the_adapter_and_says_so(user, tools):
+async def test_no_adapter_is_installed_for_an_agent_that_the_user_lacks(user, tools):
     assert (await user.json("ask", "hello"))["error"] == "not_installed"
+
+
+async def test_the_first_ask_installs_the_adapter_and_says_so(user, tools):
     program(tools / "fake-cli", "")
     async with user.stdio() as locum:
         running = await locum.begin(steps(["say", "adapted"]), "installing fake-agent@1.0.0")
@@ -100,4 +104,6 @@ async def test_an_interrupted_install_counts_for_nothing_and_two_at_once_install
 async def test_a_failed_install_quotes_npm(user, tools):
     program(tools / "npm", "echo no network >&2; exit 1")
     done = await user.run("install", "mine")
-    assert (done.returncode, "not_installed" in done.stderr, "no network" in done.stderr) == (1, True, True)
+    assert done.returncode == 1
+    assert "not_installed" in done.stderr
+    assert "no network" in done.stderr

@@ -3,21 +3,13 @@
 import json
 
 import pytest
-from harness import FAKE, TESTS, fake
+from harness import FAKE, changed_style, fake
 from pinned import CACHE, STYLES
 
 from locum.bridge.style import loader
 
 pytestmark = pytest.mark.anyio
 real = pytest.mark.real
-
-
-def own_style(user, source, change):
-    style = json.loads(source.read_text())
-    change(style)
-    path = user.home / "own.json"
-    path.write_text(json.dumps(style))
-    return str(path)
 
 
 def wrapper(user, program, version, then=""):
@@ -39,13 +31,18 @@ async def test_every_agent_passes_the_audit_and_leaks_without_isolation(user, ow
     planted = own(style)
     done = await user.run("audit", "--json")
     [report] = json.loads(done.stdout)
-    isolated, as_it_is = report["isolated"], report["as_it_is"]
-    assert (done.returncode, report["passed"]) == (0, True), isolated
+    isolated = report["isolated"]
+    as_it_is = report["as_it_is"]
+    assert done.returncode == 0, isolated
+    assert report["passed"], isolated
     assert report["version"] in loader.built_in()[style].verified
-    assert (isolated["hidden_requests"], isolated["our_tools_work"]) == (0, True)
+    assert isolated["hidden_requests"] == 0
+    assert isolated["our_tools_work"]
     assert len(as_it_is["leaks"]) > 10
     assert as_it_is["builtin_tools"]
-    assert (model.requests, planted.changed(), planted.leaks([])) == ([], [], [])
+    assert model.requests == []
+    assert planted.changed() == []
+    assert planted.leaks([]) == []
 
 
 @real
@@ -53,7 +50,7 @@ async def test_the_audit_fails_when_a_switch_is_removed_and_the_agent_is_then_re
     def weaken(style):
         del style["acp"]["isolate"]["meta"]["claudeCode"]["options"]["settingSources"]
 
-    own("claude", config={"style": own_style(user, loader.BUILT_IN / "claude.json", weaken)})
+    own("claude", config={"style": changed_style(user, weaken, loader.BUILT_IN / "claude.json")})
     done = await user.run("audit", "claude", "--show-request")
     assert done.returncode == 1
     assert "claude, isolated: leaks:" in done.stdout
@@ -63,13 +60,13 @@ async def test_the_audit_fails_when_a_switch_is_removed_and_the_agent_is_then_re
 
 
 @real
-async def test_a_verified_version_pays_nothing_and_a_new_one_is_audited_once(user, own, agent_bins):
-    for version, expected in (("1.34.0", 0), ("9.0.0", 1)):
-        config, audits = wrapper(user, agent_bins["goose"] / "goose", version)
-        own("goose", config=config)
-        for _ in range(2):
-            assert (await user.json("ask", "hello"))["status"] == "done"
-        assert audits() == expected
+@pytest.mark.parametrize(("version", "expected"), [("1.34.0", 0), ("9.0.0", 1)], ids=["verified", "new"])
+async def test_a_verified_version_is_never_audited_and_a_new_one_once(user, own, agent_bins, version, expected):
+    config, audits = wrapper(user, agent_bins["goose"] / "goose", version)
+    own("goose", config=config)
+    for _ in range(2):
+        assert (await user.json("ask", "hello"))["status"] == "done"
+    assert audits() == expected
 
 
 @real
@@ -81,7 +78,8 @@ async def test_a_new_version_that_ignores_a_switch_is_refused_and_the_model_gets
     assert result.error == "not_isolated"
     for words in ("shell", "locum install goose", "isolate = false"):
         assert words in result.text
-    assert (model.requests, planted.leaks([])) == ([], [])
+    assert model.requests == []
+    assert planted.leaks([]) == []
 
 
 @pytest.mark.parametrize(
@@ -95,16 +93,18 @@ async def test_a_new_version_that_ignores_a_switch_is_refused_and_the_model_gets
     ],
 )
 async def test_a_users_own_style_must_pass_the_audit(user, change, words):
-    user.configure(agents={"mine": fake(style=own_style(user, TESTS / "fake.json", change))})
+    user.configure(agents={"mine": fake(style=changed_style(user, change))})
     result = await user.json("ask", "hello")
-    assert (result["error"], result["answer"]) == ("not_isolated", "")
+    assert result["error"] == "not_isolated"
+    assert result["answer"] == ""
     assert words in result["header"]
 
 
 async def test_a_process_that_runs_as_another_version_than_the_audited_one_is_refused(user):
     user.env["FAKE_RUNNING_VERSION"] = "2.0.0"
     result = await user.json("ask", "hello")
-    assert (result["error"], result["answer"]) == ("not_isolated", "")
+    assert result["error"] == "not_isolated"
+    assert result["answer"] == ""
 
 
 async def test_the_audit_is_given_none_of_the_users_keys(user):

@@ -1,6 +1,7 @@
-"""Turns that outlive calls, long answers, and stopping."""
+"""Turns that outlive calls, and stopping them."""
 
 import re
+from types import SimpleNamespace
 
 import anyio
 import pytest
@@ -9,22 +10,51 @@ from harness import delegate, steps, until
 pytestmark = pytest.mark.anyio
 
 
-async def test_a_turn_outlives_its_call_and_is_collected_later(user, connect):
+@pytest.fixture(scope="module")
+async def slow_turn(new_user, connect_as):
+    """The results that a caller gets while a turn runs, and after it has ended."""
+    user = new_user()
     gate = user.home / "gate"
-    async with connect() as locum:
-        running = await locum.begin(steps(["say", "A"], ["think", "hm"], ["wait_for", str(gate)], "report"), "thinking")
-        assert f'next: get_answer(conversation="{running.conversation}")' in running.head
-        assert re.search(r"silent for \d+ s", running.head)
-        assert (running.answer, running.is_error) == ("", False)
-        assert (await locum.follow(running, "again")).error == "busy"
+    prompt = steps(["say", "A"], ["think", "hm"], ["wait_for", str(gate)], "report")
+    async with connect_as(user) as locum:
+        running = await locum.begin(prompt, "thinking")
+        interrupting = await locum.follow(running, "again")
         gate.touch()
         done = await locum.get(running)
-        assert (await locum.get(running)).text == done.text
-    assert (done.status, done.answer[0], done.answer.count("Task:")) == ("done", "A", 2)
+        again = await locum.get(running)
+    return SimpleNamespace(running=running, interrupting=interrupting, done=done, again=again)
+
+
+async def test_a_running_turn_says_how_to_collect_it(slow_turn):
+    assert f'next: get_answer(conversation="{slow_turn.running.conversation}")' in slow_turn.running.head
+
+
+async def test_a_running_turn_says_how_long_it_has_been_silent(slow_turn):
+    assert re.search(r"silent for \d+ s", slow_turn.running.head)
+
+
+async def test_a_running_turn_is_neither_an_answer_nor_an_error(slow_turn):
+    assert slow_turn.running.answer == ""
+    assert not slow_turn.running.is_error
+
+
+async def test_a_conversation_with_a_running_turn_is_busy(slow_turn):
+    assert slow_turn.interrupting.error == "busy"
+
+
+async def test_a_turn_outlives_its_call_and_is_collected_later(slow_turn):
+    assert slow_turn.done.status == "done"
+    assert slow_turn.done.answer.startswith("A")
+    assert slow_turn.done.answer.count("Task:") == 2
+
+
+async def test_an_answer_can_be_collected_twice(slow_turn):
+    assert slow_turn.again.text == slow_turn.done.text
 
 
 async def test_progress_flows_while_a_call_waits(user, connect):
-    gate, heard = user.home / "gate", []
+    gate = user.home / "gate"
+    heard = []
 
     async def hear(_progress, _total, message):
         heard.append(message)
@@ -45,47 +75,54 @@ async def test_a_serial_client_can_fan_out(user, locum):
     assert [(await locum.get(each)).answer for each in started] == gates
 
 
-async def test_the_pages_of_a_long_answer_join_to_the_exact_text(locum):
-    piece = "añ😀\r\n \n\n" + "x" * 40
-    first = await locum.ask(steps(["think", "t", 1_000_000], ["say", piece, 1000, 5]))
-    assert len(first.answer.encode()) <= 18_000
-    assert f"offset={first.next_offset})" in first.head
-    assert (await locum.follow(first, "a typo", model="lrage")).error == "unknown_model"
-    assert await locum.whole(first) == piece * 5000
-    for offset in (2, 10**9):
-        assert (await locum.get(first, offset=offset)).error == "bad_input"
-
-
-async def test_a_ten_megabyte_answer_arrives_whole(user):
-    user.configure(page_bytes=3_000_000)
-    async with user.stdio() as locum:
-        assert await locum.whole(await locum.ask(steps(["say", "0123456789", 1_000_000]))) == "0123456789" * 1_000_000
-
-
-async def test_stopping_keeps_the_partial_answer_and_stops_all_beneath(user, locum):
-    mark = user.home / "child is running"
-    parent = await locum.ask(steps(["say", "so far"], delegate(["touch", str(mark)], ["sleep", 60])), wait=0)
+@pytest.fixture(scope="module")
+async def stopped(shared_user, shared):
+    """The result of stopping a turn while its agent waits for another."""
+    mark = shared_user.home / "child is running"
+    parent = await shared.ask(steps(["say", "so far"], delegate(["touch", str(mark)], ["sleep", 60])), wait=0)
     await until(mark.exists)
-    stopped = await locum.call("stop_agent", conversation=parent.conversation)
-    assert (stopped.status, stopped.is_error) == ("stopped", False)
+    return await shared.stop(parent)
+
+
+async def test_stopping_keeps_the_partial_answer(stopped):
+    assert stopped.status == "stopped"
+    assert not stopped.is_error
     assert stopped.answer.startswith("so far")
-    [tree] = await user.json("log")
+
+
+async def test_stopping_a_turn_stops_all_beneath_it(shared_user, stopped):
+    tree = await shared_user.json("log", stopped.conversation)
     assert tree["children"][0]["status"] == "stopped"
-    assert len((await locum.follow(parent, steps("report"))).report["history"]) == 2
 
 
-async def test_cancelling_the_call_stops_the_turn_but_cancelling_a_wait_does_not(user, connect):
+async def test_a_stopped_conversation_goes_on(shared, stopped):
+    assert len((await shared.follow(stopped, steps("report"))).report["history"]) == 2
+
+
+@pytest.fixture(scope="module")
+async def cancelled(new_user, connect_as):
+    """Two turns, after the caller cancelled its ask_agent for one and its get_answer for the other."""
+    user = new_user()
     mark = user.home / "running"
-    async with connect() as locum:
+    async with connect_as(user) as locum:
         waited = await locum.begin(steps(["say", "x"], ["sleep", 60]), "answering")
         async with anyio.create_task_group() as calls:
             calls.start_soon(locum.get, waited)
             calls.start_soon(locum.ask, steps(["say", "so far"], ["touch", str(mark)], ["sleep", 60]))
             await until(mark.exists)
             calls.cancel_scope.cancel()
-        cancelled = await locum.call("get_answer", conversation=(await user.json("log"))[-1]["id"], wait=10)
-        assert (cancelled.status, cancelled.answer) == ("stopped", "so far")
-        assert (await locum.get(waited, wait=0)).status == "running"
+        newest = (await user.json("log"))[-1]
+        asked = await locum.call("get_answer", conversation=newest["id"], wait=10)
+        return SimpleNamespace(asked=asked, waited=await locum.get(waited, wait=0))
+
+
+async def test_cancelling_an_ask_stops_its_turn(cancelled):
+    assert cancelled.asked.status == "stopped"
+    assert cancelled.asked.answer == "so far"
+
+
+async def test_cancelling_a_wait_leaves_its_turn_running(cancelled):
+    assert cancelled.waited.status == "running"
 
 
 async def test_turn_timeout_ends_an_abandoned_turn_and_quotes_standard_error(user):
@@ -93,5 +130,6 @@ async def test_turn_timeout_ends_an_abandoned_turn_and_quotes_standard_error(use
     user.configure(turn_timeout=2)
     async with user.stdio() as locum:
         result = await locum.ask(steps(["say", "so far"], ["complain", "quota exhausted TOKEN"], "hang"))
-    assert (result.error, result.answer) == ("timeout", "so far")
+    assert result.error == "timeout"
+    assert result.answer == "so far"
     assert "quota exhausted Bearer [secret]" in result.head

@@ -2,8 +2,6 @@
 
 import os
 import signal
-import subprocess
-import sys
 
 import psutil
 import pytest
@@ -14,10 +12,11 @@ REPORT = steps("report")
 
 
 def sent(log, method):
+    """How often the agent was sent a method."""
     return log.read_text().count(f'"method": "{method}"')
 
 
-async def logged(user, **settings):
+async def start_logging(user, **settings):
     """A fake agent that has been audited already, and the file of what it is sent from now on."""
     log = user.home / "log"
     user.configure(agents={"fake": fake(log=log)}, **settings)
@@ -31,21 +30,24 @@ def sleepers(processes):
 
 
 async def test_conversations_share_a_process_but_not_a_session_or_token(locum):
-    first, second = (await locum.ask(REPORT, model="large")).report, (await locum.ask(REPORT)).report
+    first = (await locum.ask(REPORT, model="large")).report
+    second = (await locum.ask(REPORT)).report
     assert first["pid"] == second["pid"]
     assert first["id"] != second["id"]
     assert first["headers"]["Authorization"] != second["headers"]["Authorization"]
-    assert (second["model"], len(second["history"])) == ("small", 1)
+    assert second["model"] == "small"
+    assert len(second["history"]) == 1
 
 
 async def test_one_spare_is_opened_after_first_use_and_expires(user):
-    log = await logged(user, idle_timeout=3)
+    log = await start_logging(user, idle_timeout=3)
     async with user.stdio() as locum:
         for asked in (1, 2):
             await locum.ask("hello")
             await until(lambda asked=asked: sent(log, "session/new") == asked + 1)
         await until(lambda: not locum.descendants())
-    assert (sent(log, "initialize"), sent(log, "session/new")) == (1, 3)
+    assert sent(log, "initialize") == 1
+    assert sent(log, "session/new") == 3
 
 
 async def test_a_spare_serves_the_folder_that_is_asked_for(user, locum):
@@ -58,18 +60,22 @@ async def test_a_spare_serves_the_folder_that_is_asked_for(user, locum):
 async def test_a_changed_login_is_not_masked_by_a_running_process(user, locum):
     first = await locum.ask(REPORT)
     (user.home / ".fake/login").write_text("new")
-    new, followed = (await locum.ask(REPORT)).report, (await locum.follow(first, REPORT)).report
-    assert first.report["pid"] != new["pid"] == followed["pid"]
+    new = (await locum.ask(REPORT)).report
+    followed = (await locum.follow(first, REPORT)).report
+    assert new["pid"] != first.report["pid"]
+    assert followed["pid"] == new["pid"]
     assert len(followed["history"]) == 2
 
 
 async def test_idle_conversations_are_bounded_and_resume(user):
-    log = await logged(user, max_idle=2)
+    log = await start_logging(user, max_idle=2)
     async with user.stdio() as locum:
         first, *_ = [await locum.ask("hello", model="large") for _ in range(5)]
         await until(lambda: sent(log, "session/close") == 3)
         again = (await locum.follow(first, REPORT)).report
-    assert (again["model"], len(again["history"]), again["params"]["_meta"]) == ("large", 2, {"isolated": True})
+    assert again["model"] == "large"
+    assert len(again["history"]) == 2
+    assert again["params"]["_meta"] == {"isolated": True}
 
 
 async def test_a_crash_fails_only_the_turns_in_flight(locum):
@@ -84,8 +90,9 @@ async def test_a_stuck_turn_is_stopped_and_its_neighbour_finishes(user, locum):
     gate = user.home / "gate"
     neighbour = await locum.begin(steps(["think", "x"], ["wait_for", str(gate)], "report"), "thinking")
     stuck = await locum.begin(steps(["say", "so far"], "hang"), "answering")
-    stopped = await locum.call("stop_agent", conversation=stuck.conversation)
-    assert (stopped.status, stopped.answer) == ("stopped", "so far")
+    stopped = await locum.stop(stuck)
+    assert stopped.status == "stopped"
+    assert stopped.answer == "so far"
     resumed = (await locum.follow(stuck, REPORT)).report
     gate.touch()
     shared = (await locum.get(neighbour)).report["pid"]
@@ -103,17 +110,3 @@ async def test_however_the_server_ends_no_descendant_is_left(user, ending):
             os.killpg(locum.process.pid, ending)
             await until(lambda: not alive(family), seconds=3)
     await until(lambda: not alive(family), seconds=3)
-
-
-async def test_the_keeper_for_systems_with_no_subreaper_finds_children_by_group_and_mark():
-    script = "import sys; from locum.bridge.system.supervisor import keep; keep(int(sys.argv[1]), 'a-mark', sys.argv[2:], False)"
-    brood = "(trap '' TERM; sleep 600) & (setsid sleep 600 & echo $!); (env -i sleep 600 & echo $!); wait"
-    leash, holder = os.pipe()
-    command = [sys.executable, "-c", script, str(leash), "sh", "-c", brood]
-    with subprocess.Popen(command, pass_fds=[leash], stdout=subprocess.PIPE) as kept:
-        orphans = [psutil.Process(int(kept.stdout.readline())) for _ in range(2)]
-        family = orphans + psutil.Process(kept.pid).children(recursive=True)
-        await until(lambda: len(sleepers(orphans)) == 2)
-        os.close(holder)
-        os.close(leash)
-        await until(lambda: not alive(family), seconds=5)

@@ -1,4 +1,4 @@
-"""Roots, access and attachments, as a caller meets them. The tools themselves are tested in folder/."""
+"""Roots, access and attachments, as a caller meets them. The tools themselves are tested in ../folder."""
 
 import subprocess
 
@@ -9,6 +9,18 @@ from harness import fake, steps, until
 pytestmark = pytest.mark.anyio
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(30)
 WRITE = ["call", "write_file", {"path": "new.txt", "content": "x"}]
+READING = ["read_file", "search_files", "show_changes"]
+EDITING = [*READING, "write_file", "edit_file"]
+
+
+@pytest.fixture(scope="module")
+def shared_user(shared_user):
+    subprocess.run(["git", "init", "-q", shared_user.project], env=shared_user.env, check=True)
+    (shared_user.project / "sub").mkdir()
+    (shared_user.project / "a.png").write_bytes(PNG)
+    shared_user.env |= {"LOCUM_TOKEN": "made-up-secret", "USERS_OWN": "kept"}
+    shared_user.configure(agents={"fake": fake(), "sighted": fake(sees=1)}, allow="shell")
+    return shared_user
 
 
 def run(command):
@@ -19,15 +31,13 @@ def read(path):
     return ["call", "read_file", {"path": str(path)}]
 
 
-async def test_each_access_has_its_tools(user):
-    subprocess.run(["git", "init", "-q", user.project], check=True)
-    reading = ["read_file", "search_files", "show_changes"]
-    editing = [*reading, "write_file", "edit_file"]
-    expected = {"none": [], "": reading, "read": reading, "edit": editing, "shell": [*editing, "run_command"]}
-    async with user.stdio("--allow", "shell") as locum:
-        for access, names in expected.items():
-            report = (await locum.ask(steps("report"), access=access)).report
-            assert [tool["name"] for tool in report["tools"]][5:] == names
+@pytest.mark.parametrize(
+    ("access", "names"),
+    [("none", []), ("", READING), ("read", READING), ("edit", EDITING), ("shell", [*EDITING, "run_command"])],
+)
+async def test_each_access_has_its_tools(shared, access, names):
+    report = (await shared.ask(steps("report"), access=access)).report
+    assert [tool["name"] for tool in report["tools"]][5:] == names
 
 
 async def test_a_forced_call_above_the_access_changes_nothing_and_is_reported(user):
@@ -37,21 +47,28 @@ async def test_a_forced_call_above_the_access_changes_nothing_and_is_reported(us
     assert "refused: write_file" in result.head
 
 
-async def test_asking_for_more_than_the_settings_permit_names_the_setting(user, locum):
-    for arguments, setting in [({"access": "edit"}, "`allow`"), ({"cwd": ".."}, "`roots`"), ({"cwd": "/"}, "`roots`")]:
-        result = await locum.ask("hello", **arguments)
-        assert result.error == "not_allowed"
-        assert setting in result.text
+async def test_asking_for_more_access_than_is_allowed_names_the_setting(locum):
+    result = await locum.ask("hello", access="edit")
+    assert result.error == "not_allowed"
+    assert "`allow`" in result.text
 
 
-async def test_a_conversation_keeps_its_agent_folder_and_access(user):
-    (user.project / "sub").mkdir()
-    user.configure(agents={"fake": fake(), "other": fake()}, allow="edit")
-    async with user.stdio() as locum:
-        first = await locum.ask("hello")
-        for change in ({"agent": "other"}, {"cwd": "sub"}, {"access": "edit"}):
-            assert (await locum.follow(first, "again", **change)).error == "bad_input"
-        assert (await locum.follow(first, "again", agent="fake", cwd=".", access="read")).status == "done"
+@pytest.mark.parametrize("cwd", ["..", "/"])
+async def test_asking_for_a_folder_outside_the_roots_names_the_setting(shared, cwd):
+    result = await shared.ask("hello", cwd=cwd)
+    assert result.error == "not_allowed"
+    assert "`roots`" in result.text
+
+
+@pytest.mark.parametrize("change", [{"agent": "sighted"}, {"cwd": "sub"}, {"access": "edit"}])
+async def test_a_conversation_keeps_its_agent_folder_and_access(shared, change):
+    first = await shared.ask("hello")
+    assert (await shared.follow(first, "again", **change)).error == "bad_input"
+
+
+async def test_a_follow_up_may_repeat_its_agent_folder_and_access(shared):
+    first = await shared.ask("hello")
+    assert (await shared.follow(first, "again", agent="fake", cwd=".", access="read")).status == "done"
 
 
 @pytest.mark.parametrize("start", ["/", "home"])
@@ -73,44 +90,62 @@ async def test_the_clients_own_roots_come_first(user, connect):
 
     async with connect(list_roots_callback=roots, cwd="/") as locum:
         assert f"folder {named} " in (await locum.ask("hello")).answer
+
+
+async def test_without_roots_the_project_that_the_client_names_in_a_variable_is_shared(user, connect):
+    user.env["CLAUDE_PROJECT_DIR"] = str(user.project)
     async with connect(cwd="/") as locum:
         assert f"folder {user.project} " in (await locum.ask("hello")).answer
 
 
-async def test_hidden_files_and_locums_own_stay_hidden_whatever_the_root(user):
+@pytest.fixture(scope="module")
+async def whole_home(new_user):
+    """A server whose root is the home, which holds hidden files and Locum's own."""
+    user = new_user()
     user.configure(hidden=["/project/notes/*.txt"], roots=[str(user.home)], allow="edit")
     (user.project / "notes").mkdir()
     for name in ("notes/a.txt", ".env"):
         (user.project / name).write_text("a secret")
     async with user.stdio() as locum:
-        inside = await locum.ask(steps(read("a.txt")), cwd="project/notes")
-        above = await locum.ask(steps(read("project/.env"), read(user.config), read(user.state / "turns.lock")))
-        attached = await locum.ask("hello", files=["project/.env"])
-    assert (inside.answer + above.answer).count("error: not_allowed") == 4
-    assert attached.error == "not_allowed"
+        yield locum
 
 
-async def test_an_image_goes_only_to_an_agent_that_takes_images(user):
-    (user.project / "a.png").write_bytes(PNG)
-    user.configure(agents={"blind": fake(), "sighted": fake(sees=1)})
-    async with user.stdio() as locum:
-        refused = await locum.ask(steps(["touch", str(user.project / "prompted")]), files=["a.png"])
-        taken = await locum.ask(steps("report"), files=["a.png"], agent="sighted")
+async def test_a_hidden_file_stays_hidden_when_a_folder_beneath_the_root_is_shared(whole_home):
+    assert "error: not_allowed" in (await whole_home.ask(steps(read("a.txt")), cwd="project/notes")).answer
+
+
+@pytest.mark.parametrize("path", ["project/.env", ".config/locum/config.toml", ".local/state/locum/turns.lock"])
+async def test_secrets_and_locums_own_files_stay_hidden_whatever_the_root(whole_home, path):
+    assert "error: not_allowed" in (await whole_home.ask(steps(read(path)))).answer
+
+
+async def test_a_hidden_file_cannot_be_attached(whole_home):
+    assert (await whole_home.ask("hello", files=["project/.env"])).error == "not_allowed"
+
+
+async def test_an_agent_that_takes_no_images_is_not_prompted_with_one(shared_user, shared):
+    mark = shared_user.project / "prompted"
+    refused = await shared.ask(steps(["touch", str(mark)]), files=["a.png"])
     assert "takes no images" in refused.head
-    assert not (user.project / "prompted").exists()
+    assert not mark.exists()
+
+
+async def test_an_image_goes_to_an_agent_that_takes_images(shared):
+    taken = await shared.ask(steps("report"), files=["a.png"], agent="sighted")
     assert taken.report["blocks"][-1]["mimeType"] == "image/png"
 
 
-async def test_a_command_gets_none_of_locums_secrets_and_ends_with_the_turn(user):
-    user.env |= {"LOCUM_TOKEN": "made-up-secret", "USERS_OWN": "kept"}
-    async with user.stdio("--allow", "shell") as locum:
-        shown = await locum.ask(steps(run("env")), access="shell")
-        running = await locum.ask(steps(run("sleep 100")), access="shell", wait=0)
-        [sleeper] = await until(lambda: [each for each in locum.descendants() if each.name() == "sleep"])
-        await locum.call("stop_agent", conversation=running.conversation)
-        assert sleeper not in locum.descendants()
+async def test_a_command_gets_the_users_variables_and_none_of_locums_secrets(shared):
+    shown = await shared.ask(steps(run("env")), access="shell")
     assert "USERS_OWN=kept" in shown.answer
     assert "made-up-secret" not in shown.answer
+
+
+async def test_a_command_ends_with_its_turn(shared):
+    running = await shared.ask(steps(run("sleep 100")), access="shell", wait=0)
+    [sleeper] = await until(lambda: [each for each in shared.descendants() if each.name() == "sleep"])
+    await shared.stop(running)
+    assert sleeper not in shared.descendants()
 
 
 async def test_a_hidden_folder_stays_out_of_the_diff_once_it_is_deleted(user):
@@ -119,4 +154,5 @@ async def test_a_hidden_folder_stays_out_of_the_diff_once_it_is_deleted(user):
         git add . && git -c user.name=test -c user.email=test@example.com commit -qm first && rm -r deploy a.txt"""
     subprocess.run(script, shell=True, cwd=user.project, env=user.env, check=True)
     answer = (await user.run("ask", steps(["call", "show_changes", {}]))).stdout
-    assert ("-shown" in answer, "made-up" in answer) == (True, False)
+    assert "-shown" in answer
+    assert "made-up" not in answer

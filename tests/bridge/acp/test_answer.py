@@ -1,0 +1,85 @@
+"""Collecting one answer from all that an agent sends."""
+
+import pytest
+from harness import changed_style, fake, steps
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture(scope="module")
+def shared_user(shared_user):
+    late = changed_style(shared_user, lambda style: style["acp"].update(quiet=1))
+    shared_user.configure(agents={"fake": fake(), "late": fake(style=late)})
+    return shared_user
+
+
+def cost(amount, currency):
+    return ["update", {"sessionUpdate": "usage_update", "cost": {"amount": amount, "currency": currency}}]
+
+
+async def test_noise_and_thoughts_are_left_out(shared):
+    noisy = steps(["say", "Info: Disabled tools: a"], ["think", "hm"], ["say", "Info: "], ["say", "real"])
+    assert (await shared.ask(noisy)).answer == "Info: real"
+
+
+async def test_text_that_looks_like_an_error_is_an_answer_if_the_model_spent_tokens(shared):
+    assert (await shared.ask(steps(["say", "Error: real"], ["spend", 5]))).answer == "Error: real"
+
+
+async def test_text_that_looks_like_an_error_is_kept_when_the_agent_crashes(shared):
+    assert (await shared.ask(steps(["say", "Error: in line 3"], ["exit", 1]))).answer == "Error: in line 3"
+
+
+async def test_a_tool_call_starts_a_new_paragraph(shared):
+    tool = ["update", {"sessionUpdate": "tool_call", "toolCallId": "1", "title": "t"}]
+    assert (await shared.ask(steps(["say", "Looking."], tool, ["say", "Found."]))).answer == "Looking.\n\nFound."
+
+
+async def test_an_empty_turn_is_a_failure(shared):
+    assert (await shared.ask(steps(["think", "hm"], ["say", " \n"]))).error == "empty_answer"
+
+
+@pytest.mark.parametrize("reason", ["max_tokens", "refusal", "something_new"])
+async def test_a_cut_turn_says_why(shared, reason):
+    result = await shared.ask(steps(["say", "so far"], ["finish", reason]))
+    assert result.status == "cut"
+    assert result.answer == "so far"
+    assert not result.is_error
+    assert reason in result.head
+
+
+async def test_usage_is_per_turn(shared):
+    first = await shared.ask(steps(["say", "a"], ["spend", 100]))
+    second = await shared.follow(first, steps(["say", "b"], ["spend", 30]))
+    assert second.usage == {"total_tokens": 30, "cost": 0.3, "currency": "USD"}
+
+
+async def test_a_strange_cost_spoils_nothing(shared):
+    result = await shared.ask(steps(cost(1, "\ud83d"), cost(float("nan"), "USD"), ["say", "x"]))
+    assert result.status == "done"
+    assert result.usage == {"cost": 1, "currency": "?"}
+
+
+async def test_chunks_and_result_in_one_write_arrive_whole_and_in_order(shared):
+    first = await shared.ask("hello")
+    for _ in range(50):
+        assert (await shared.follow(first, steps(["count", 2000]))).answer == "".join(f"{n}," for n in range(2000))
+
+
+async def test_text_after_the_end_of_a_turn_belongs_to_that_turn(shared):
+    first = await shared.ask(steps(["say", "AB"], "end", ["sleep", 0.05], ["say", "C"]), agent="late")
+    assert first.answer == "ABC"
+    assert (await shared.follow(first, "next")).answer == "next"
+
+
+async def test_late_text_after_a_stop_stays_out_of_the_next_turn(shared):
+    first = await shared.begin(steps(["say", "AB"], "end", ["pause", 0.5], ["say", "C"]), "answering", agent="late")
+    await shared.stop(first)
+    assert (await shared.follow(first, steps(["say", "D"]))).answer == "D"
+
+
+async def test_an_agent_cannot_speak_in_a_conversation_that_is_not_asking(shared):
+    other = await shared.ask(steps(["say", "mine"]))
+    assert (await shared.ask(steps(["intrude", "foreign"], ["say", "own"]))).answer == "own"
+    assert (await shared.get(other)).answer == "mine"
+    assert (await shared.follow(other, "again")).answer == "again"

@@ -1,0 +1,44 @@
+"""What reaches the user's terminal."""
+
+import os
+import pty
+import subprocess
+import unicodedata
+from contextlib import suppress
+
+import pytest
+from harness import steps
+from hypothesis import given
+from hypothesis import strategies as st
+
+from locum.server.cli.output import escape_controls
+
+SET_TITLE = "\x1b]0;owned\x07"
+
+
+def on_a_terminal(user, *arguments):
+    """All that a command shows on a terminal."""
+    ours, theirs = pty.openpty()
+    with subprocess.Popen([*user.command, *arguments], env=user.env, cwd=user.project, stdout=theirs, stderr=theirs):
+        os.close(theirs)
+        shown = b""
+        with open(ours, "rb", buffering=0) as terminal, suppress(OSError):
+            while chunk := terminal.read(65536):
+                shown += chunk
+    return shown
+
+
+@pytest.mark.anyio
+async def test_an_agents_text_cannot_drive_the_terminal(user):
+    asked = on_a_terminal(user, "ask", steps(["say", SET_TITLE], ["error", {"code": 1, "message": SET_TITLE}]))
+    [conversation] = await user.json("log")
+    logged = on_a_terminal(user, "log", conversation["id"])
+    for shown in (asked, logged):
+        assert shown.count(rb"\x1b]0;owned\x07") == 2
+        assert b"\x1b]" not in shown
+
+
+@given(st.text(st.characters(max_codepoint=0xFF)))
+def test_printed_text_holds_no_control_code_but_tab_and_newline(text):
+    controls = {character for character in escape_controls(text) if unicodedata.category(character) == "Cc"}
+    assert controls <= {"\t", "\n"}
