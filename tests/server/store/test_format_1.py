@@ -1,6 +1,7 @@
 """A store that the first release wrote still opens, and its conversations resume. See tests/data/README.md."""
 
 import gzip
+import json
 import os
 import shutil
 import sqlite3
@@ -8,11 +9,11 @@ from contextlib import closing
 from dataclasses import dataclass
 
 import pytest
-from harness import TESTS, steps
+from harness import TESTS, fake, steps
 
 pytestmark = pytest.mark.anyio
 DATA = TESTS / "data/format-1"
-OLD_HOME = b"/tmp/locum-format-1/home"
+OLD_HOME = "/tmp/locum-format-1/home"
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,18 @@ each_conversation = pytest.mark.parametrize(
 )
 
 
+def style_with_the_old_login(user):
+    """A session resumes only in its own directory, whose name is a digest of the login's path, among other things."""
+    style = json.loads((TESTS / "fake.json").read_text())
+    style["login"]["files"] = [f"{OLD_HOME}/.fake/login"]
+    path = user.home / "fake.json"
+    path.write_text(json.dumps(style))
+    return path
+
+
 def give_the_old_store(user):
     """Copy the store and the agent's sessions into the user's home, as if they had been written there."""
-    user.configure(allow="edit")
+    user.configure(agents={"fake": fake(style=style_with_the_old_login(user))}, allow="edit")
     shutil.copytree(DATA / "sessions", user.home / ".fake/sessions")
     user.state.mkdir(parents=True, mode=0o700)
     path = user.state / "conversations.db"
@@ -50,7 +60,7 @@ def give_the_old_store(user):
     with closing(sqlite3.connect(path)) as db, db:
         for column in ("folder", "session_cwd"):
             query = f"UPDATE conversations SET {column} = CAST(replace({column}, ?, ?) AS BLOB)"
-            db.execute(query, [OLD_HOME, os.fsencode(user.home)])
+            db.execute(query, [os.fsencode(OLD_HOME), os.fsencode(user.home)])
 
 
 @pytest.fixture(scope="module")
