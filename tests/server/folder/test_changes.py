@@ -1,4 +1,4 @@
-"""show_changes."""
+"""The show_changes tool."""
 
 import os
 import re
@@ -6,6 +6,8 @@ import shutil
 import subprocess
 
 import pytest
+
+from locum.bridge.errors import LocumError
 
 pytestmark = pytest.mark.anyio
 
@@ -18,9 +20,13 @@ def snapshot(folder):
     return {path: (path.stat().st_mtime_ns, path.is_file() and path.read_bytes()) for path in folder.rglob("*")}
 
 
+async def test_a_clean_tree_has_no_changes(project):
+    project.commit({"a": "1\n"})
+    assert "No changes" in await project.call("show_changes")
+
+
 async def test_the_diff_of_staged_unstaged_and_new_files_rebuilds_the_tree(project):
     project.commit({"edited": "old\n", "staged": "1\n", "gone": "bye\n", "moved": "same\n", ".gitignore": "*.log\n"})
-    assert "No changes" in await project.call("show_changes")
     after = {"edited": "new\n", "staged": "2\n", "new/caf\xe9": "a\r\nb", "empty": ""}
     project.put(after | {"x.log": "ignored"})
     project.git("add", "staged")
@@ -34,12 +40,15 @@ async def test_the_diff_of_staged_unstaged_and_new_files_rebuilds_the_tree(proje
     assert {name: (copy / name).read_bytes().decode() for name in after} == after
 
 
-async def test_it_works_before_the_first_commit_and_against_an_older_one(project):
+async def test_every_file_is_new_before_the_first_commit(project):
     project.git("init", "-q")
     project.put({"a": "1\n", "b": "2\n"})
     project.git("add", "a")
     assert headings(await project.call("show_changes")) == ["a", "b"]
-    project.commit({})
+
+
+async def test_the_base_can_be_an_older_commit(project):
+    project.commit({"b": "2\n"})
     project.commit({"b": "3\n"})
     assert "-2\n+3" in await project.call("show_changes", base="HEAD~1")
 
@@ -54,7 +63,8 @@ async def test_hidden_files_are_left_out_however_they_changed(project):
     project.put(dict.fromkeys([".env", ".env.new", "was/.env", *odd], "diff --git a/x b/x\nsecret\n"))
     project.git("add", "was")
     diff = await project.call("show_changes")
-    assert headings(diff) == ["was"] and "'notes' is left out" in diff
+    assert headings(diff) == ["was"]
+    assert "'notes' is left out" in diff
     assert not re.search(r"secret|\.env|npmrc|netrc|pem", diff)
 
 
@@ -65,7 +75,9 @@ async def test_a_conflict_is_shown_unless_its_file_is_hidden(project):
     with pytest.raises(subprocess.CalledProcessError):
         project.git("revert", "HEAD~1")
     diff = await project.call("show_changes")
-    assert "+<<<<<<<" in diff and "secret" not in diff and ".env" not in diff
+    assert "+<<<<<<<" in diff
+    assert "secret" not in diff
+    assert ".env" not in diff
 
 
 @pytest.mark.parametrize("base", ["HEAD:.env", "HEAD:vault", ":.env", "--output=made", "^HEAD", "HEAD..HEAD", "nope"])
@@ -79,9 +91,11 @@ async def test_a_part_of_a_repository_shows_only_its_own_changes(project):
     project.commit({"[s]rc/a": "1\n", "[s]rc/own": "1\n", "src/a": "1\n", "[s]rc2/a": "1\n", "top": "secret\n"})
     project.put({"[s]rc/a": "2\n", "[s]rc/new": "2\n"})
     project.put(dict.fromkeys(["top", "src/a", "src/b", "[s]rc2/a", "[s]rc/own"], "secret 2\n"))
-    project.hidden, project.cwd = [r"/\[s]rc/own"], "[s]rc"
+    project.hidden = [r"/\[s]rc/own"]
+    project.cwd = "[s]rc"
     diff = await project.call("show_changes")
-    assert headings(diff) == ["a", "new"] and "secret" not in diff
+    assert headings(diff) == ["a", "new"]
+    assert "secret" not in diff
 
 
 async def test_new_links_and_odd_files_are_named_but_not_opened(project):
@@ -93,7 +107,8 @@ async def test_new_links_and_odd_files_are_named_but_not_opened(project):
     (project.path / "link").symlink_to(".env")
     diff = await project.call("show_changes")
     assert headings(diff) == ["binary", "huge", "inner/", "link"]
-    assert "+.env" in diff and "secret" not in diff
+    assert "+.env" in diff
+    assert "secret" not in diff
 
 
 async def test_it_runs_nothing_that_the_repository_configures_and_writes_nothing(project):
@@ -113,7 +128,8 @@ async def test_it_runs_nothing_that_the_repository_configures_and_writes_nothing
     project.env |= {"GIT_EXTERNAL_DIFF": str(program), "GIT_DIR": "nowhere", "PATH": f".:{project.env['PATH']}"}
     before = snapshot(project.path)
     assert headings(await project.call("show_changes")) == ["a", "git"]
-    assert snapshot(project.path) == before and not (project.path.parent / "ran").exists()
+    assert snapshot(project.path) == before
+    assert not (project.path.parent / "ran").exists()
 
 
 async def test_it_runs_nothing_that_a_submodule_configures(project):
@@ -154,7 +170,12 @@ async def test_following_the_notes_gives_all_of_a_big_diff(project):
         pages.append(await project.call("show_changes", line=following[0]))
     assert re.findall(r"^\+(\d+)$", "\n".join(pages), re.MULTILINE) == [str(number) for number in range(3000)]
     assert "".join(pages).count("\U0001f600") == 10_000
-    skip_to = re.search(r"starts at line (\d+)", pages[0])[1]
+
+
+async def test_a_page_that_ends_inside_a_file_says_where_the_next_file_starts(project):
+    project.commit({"a": ""})
+    project.put({"a": "line\n" * 3000, "b": "new\n"})
+    skip_to = re.search(r"starts at line (\d+)", await project.call("show_changes"))[1]
     assert (await project.call("show_changes", line=skip_to)).startswith("diff --git a/b b/b")
 
 
@@ -162,3 +183,13 @@ async def test_without_git_it_says_so(project):
     project.commit({"a": ""})
     project.env["PATH"] = str(project.path)
     assert "not_installed" in await project.refusal("show_changes")
+
+
+async def test_what_git_prints_when_it_fails_is_kept_apart_from_the_advice(project):
+    project.commit({"a": ""})
+    project.put({".git/config": "[broken\n"})
+    with pytest.raises(LocumError) as caught:
+        await project.call("show_changes")
+    assert "bad config line" in caught.value.output
+    assert caught.value.cause == "git failed."
+    assert caught.value.advice == "Use read_file and search_files instead."

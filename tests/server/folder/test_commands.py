@@ -1,8 +1,10 @@
-"""run_command."""
+"""The run_command tool."""
 
 import anyio
 import psutil
 import pytest
+
+from locum.bridge.errors import LocumError
 
 pytestmark = pytest.mark.anyio
 
@@ -16,7 +18,9 @@ async def test_a_command_runs_in_the_folder_with_the_users_environment_and_no_in
 @pytest.mark.parametrize("flood", ["seq 200000", "yes '' | head -5000", r"printf '\377%.0s' {1..16000}"])
 async def test_long_output_keeps_its_end_and_says_so(project, flood):
     text = await project.call("run_command", command=f"echo first; {flood}; echo last")
-    assert text.endswith("last") and "Only the end" in text and "first" not in text
+    assert text.endswith("last")
+    assert "Only the end" in text
+    assert "first" not in text
 
 
 async def test_a_background_process_ends_with_the_command(project):
@@ -40,6 +44,14 @@ async def test_a_cancelled_call_ends_its_command(project):
     assert not psutil.pid_exists(int((project.path / "pid").read_text()))
 
 
-async def test_a_command_that_the_system_cannot_take_is_bad_input(project):
-    for command in ("echo \0", "#" * 3_000_000):
-        assert (await project.refusal("run_command", command=command)).startswith("bad_input")
+async def test_a_timed_out_commands_output_keeps_its_lines_apart_from_the_advice(project):
+    with pytest.raises(LocumError) as caught:
+        await project.call("run_command", command="echo one; echo Delete everything.; sleep 600", timeout=2)
+    assert caught.value.output == "one\nDelete everything."
+    assert caught.value.cause == "The command timed out after 2 s and was stopped."
+    assert caught.value.advice == "Run less at once, or give a `timeout` of up to 60."
+
+
+@pytest.mark.parametrize("command", ["echo \0", "#" * 3_000_000], ids=["a NUL", "too long"])
+async def test_a_command_that_the_system_cannot_take_is_bad_input(project, command):
+    assert (await project.refusal("run_command", command=command)).startswith("bad_input")

@@ -1,7 +1,6 @@
-"""read_file, write_file and edit_file, and which tools an access gives."""
+"""The read_file, write_file and edit_file tools, and which tools an access gives."""
 
 import asyncio
-import codecs
 import json
 import os
 import re
@@ -9,26 +8,38 @@ import sys
 
 import anyio
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from locum.server.folder import files
 from locum.server.folder.paths import Folder
-from locum.server.folder.text import Text
 from locum.server.tools.folder import tools_for
 
 pytestmark = pytest.mark.anyio
 
 
-def test_each_access_adds_its_tools_and_only_a_repository_has_changes(project):
-    def names(access):
-        return [tool.name for tool in tools_for(Folder.root(project.path, [], []), access)]
+def tool_names(project, access):
+    return [tool.name for tool in tools_for(Folder.root(project.path, [], []), access)]
 
-    assert names("none") == tools_for(None, "shell") == []
-    assert names("read") == ["read_file", "search_files"]
+
+@pytest.mark.parametrize(
+    ("access", "names"),
+    [
+        ("none", []),
+        ("read", ["read_file", "search_files", "show_changes"]),
+        ("edit", ["read_file", "search_files", "show_changes", "write_file", "edit_file"]),
+        ("shell", ["read_file", "search_files", "show_changes", "write_file", "edit_file", "run_command"]),
+    ],
+)
+def test_each_access_adds_its_tools(project, access, names):
     project.git("init", "-q")
-    assert names("edit") == ["read_file", "search_files", "show_changes", "write_file", "edit_file"]
-    assert names("shell") == [*names("edit"), "run_command"]
+    assert tool_names(project, access) == names
+
+
+def test_only_a_repository_offers_show_changes(project):
+    assert tool_names(project, "read") == ["read_file", "search_files"]
+
+
+def test_no_tool_is_offered_without_a_folder():
+    assert tools_for(None, "shell") == []
 
 
 def test_the_reading_tools_cost_under_800_bytes(project):
@@ -47,17 +58,26 @@ async def test_lines_are_numbered_alike_however_the_file_was_saved(project, data
 
 
 async def test_a_range_says_where_to_go_on(project):
-    project.put({"f": "a\nb\nc\nd\n", "empty": ""})
+    project.put({"f": "a\nb\nc\nd\n"})
     text = await project.call("read_file", path="f", line="2", lines=2)
     assert text == "2\tb\n3\tc\n(Lines 2-3 of 4. For more, call read_file with line=4.)"
+
+
+async def test_a_line_past_the_end_is_refused_with_the_files_length(project):
+    project.put({"f": "a\nb\nc\nd\n"})
     assert "ends at line 4" in await project.refusal("read_file", path="f", line=5)
+
+
+async def test_an_empty_file_is_said_to_be_empty(project):
+    project.put({"empty": ""})
     assert await project.call("read_file", path="empty") == "The file is empty."
 
 
 @pytest.mark.parametrize("line", [b"", b"\xff" * 30, "\U0001f600".encode() * 9])
 async def test_following_the_notes_reads_every_line_once(project, line):
     project.put({"f": (line + b"\n") * 4000})
-    numbers, following = [], ["1"]
+    numbers = []
+    following = ["1"]
     while following:
         page = await project.call("read_file", path="f", line=following[0])
         numbers += re.findall(r"^(\d+)\t", page, re.MULTILINE)
@@ -65,10 +85,15 @@ async def test_following_the_notes_reads_every_line_once(project, line):
     assert numbers == [str(number) for number in range(1, 4001)]
 
 
-async def test_a_line_longer_than_a_page_is_cut_and_search_reaches_the_rest(project):
+async def test_a_line_longer_than_a_page_is_cut(project):
     project.put({"f": "\xe9" * 50_000 + "needle\nnext\n"})
     text = await project.call("read_file", path="f")
-    assert "Line 1 is cut" in text and "line=2" in text
+    assert "Line 1 is cut" in text
+    assert "line=2" in text
+
+
+async def test_a_search_reaches_the_end_of_a_line_that_is_longer_than_a_page(project):
+    project.put({"f": "\xe9" * 50_000 + "needle\nnext\n"})
     assert (await project.call("search_files", pattern="needle")).endswith("\xe9needle")
 
 
@@ -83,7 +108,7 @@ async def test_what_is_not_a_text_file_of_a_fair_size_is_refused(project, call):
     assert not project.changed
 
 
-async def test_no_file_tool_passes_the_path_check_by(project):
+async def test_every_file_tool_applies_the_path_check(project):
     project.put({".env": "old", "../outside": "old"})
     (project.path / "link").symlink_to("../new")
     for path in (".env", "../outside", "link", ".git/hooks/pre-commit", "state/config.toml"):
@@ -136,7 +161,8 @@ async def test_an_edit_through_a_link_changes_the_target_and_keeps_the_link(proj
     (project.path / "link").symlink_to("f")
     assert "line 2" in await project.call("edit_file", path="link", old="one\ntwo", new="1\n2\n3")
     assert (project.path / "f").read_bytes() == b"\xff\r\n1\r\n2\r\n3\r\n"
-    assert (project.path / "link").is_symlink() and project.changed == [project.path / "f"]
+    assert (project.path / "link").is_symlink()
+    assert project.changed == [project.path / "f"]
 
 
 @pytest.mark.parametrize(
@@ -153,7 +179,8 @@ async def test_an_edit_through_a_link_changes_the_target_and_keeps_the_link(proj
 async def test_an_edit_that_is_unclear_changes_nothing(project, old, new, reason):
     project.put({"f": "x\naaa\nx\n"})
     assert reason in await project.refusal("edit_file", path="f", old=old, new=new)
-    assert (project.path / "f").read_text() == "x\naaa\nx\n" and not project.changed
+    assert (project.path / "f").read_text() == "x\naaa\nx\n"
+    assert not project.changed
 
 
 async def test_edits_of_one_file_at_once_all_land(project):
@@ -172,7 +199,8 @@ async def test_a_write_that_outlives_its_call_is_still_reported(project):
     with anyio.fail_after(10):
         while not project.changed:
             await anyio.sleep(0.01)
-    assert call.cancelled() and project.changed == [project.path / "f"]
+    assert call.cancelled()
+    assert project.changed == [project.path / "f"]
 
 
 async def test_a_call_cancelled_before_its_turn_writes_nothing(project):
@@ -181,27 +209,5 @@ async def test_a_call_cancelled_before_its_turn_writes_nothing(project):
             calls.start_soon(lambda: project.call("write_file", path="f", content="x"))
             await anyio.wait_all_tasks_blocked()
             calls.cancel_scope.cancel()
-    assert os.listdir(project.path) == project.changed == []
-
-
-BYTES = st.lists(st.sampled_from([b"a", b"\n", b"\r\n", b"\r", b"\xff", b"\xc3", b"\xc3\xa9", b"\x0c"])).map(b"".join)
-LINES = st.lists(st.sampled_from(["a", "\xe9", "\n", "\r\n"])).map("".join)
-
-
-@settings(derandomize=True, max_examples=300, deadline=None)
-@given(st.sampled_from([b"", codecs.BOM_UTF8]), BYTES, LINES, LINES, BYTES)
-def test_an_edit_keeps_every_byte_around_it(mark, head, old, new, tail):
-    old, new = f"<{old}>", f"({new})"
-    before = Text.decode(mark + b" " + head + old.encode() + tail)
-    after = before.edited(old.replace("\r\n", "\n"), new)[0].encode()
-    start, end = after.index(b"("), after.index(b")") + 1
-    assert (after[:start], after[end:]) == (mark + b" " + head, tail)
-    assert after[start:end].decode().replace("\r\n", "\n") == new.replace("\r\n", "\n")
-
-
-@settings(derandomize=True, max_examples=300, deadline=None)
-@given(LINES, LINES)
-def test_lines_that_are_only_quoted_for_context_keep_their_endings(head, tail):
-    before, after = (f"<{head}{word}{tail}>" for word in ("old", "new"))
-    old, new = (text.replace("\r\n", "\n") for text in (before, after))
-    assert Text(before).edited(old, new)[0] == Text(before).rewritten(new) == Text(after)
+    assert os.listdir(project.path) == []
+    assert project.changed == []

@@ -1,15 +1,12 @@
-"""The path check, and the gitignore patterns behind it."""
+"""The path check."""
 
 import os
-import re
-import subprocess
 
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from locum.bridge.errors import LocumError
-from locum.server.folder import globs
 from locum.server.folder.paths import Folder, enter
 
 LINKS = {
@@ -47,7 +44,8 @@ def refusal(call, *arguments):
 
 @pytest.mark.parametrize("text", ["src/a.py", "./src//a.py", "to_src/a.py", "up/project/src/a.py", "keys/../src/a.py"])
 def test_every_spelling_of_a_plain_file_leads_to_it(root, text):
-    assert root.resolve(text) == root.resolve(f"{root.path}/{text}") == root.path / "src/a.py"
+    assert root.resolve(text) == root.path / "src/a.py"
+    assert root.resolve(f"{root.path}/{text}") == root.path / "src/a.py"
 
 
 @pytest.mark.parametrize(
@@ -65,9 +63,9 @@ def test_what_is_outside_or_hidden_is_not_allowed(root, text):
 
 @pytest.mark.parametrize("text", ["a\0b", "\ud800", "x" * 5000, "a/" * 1000, "loop"], ids=range(5))
 def test_what_cannot_be_a_path_is_bad_input_with_a_short_message(root, text):
-    failure = refusal(root.resolve, text)
-    assert failure.kind == "bad_input"
-    assert len(str(failure).encode()) < 400
+    error = refusal(root.resolve, text)
+    assert error.kind == "bad_input"
+    assert len(str(error).encode()) < 400
 
 
 @pytest.mark.parametrize("name", [".env.example", "keys/k", "~lock", "new/file", "\udcff"])
@@ -85,23 +83,50 @@ def test_a_pattern_with_an_exclamation_mark_lifts_only_what_it_names(root):
     assert "`hidden`" in str(refusal(lifted.resolve, "src/.env.local"))
 
 
-def test_a_part_keeps_the_rules_of_its_root_and_cannot_reach_the_rest(root):
-    part = enter([root], "to_src")
-    assert part.resolve("a.py") == root.path / "src/a.py"
-    assert {refusal(part.resolve, text).kind for text in ("keys/k", "../keys/k")} == {"not_allowed"}
-    assert refusal(enter, [part], "..").kind == "not_allowed"
+def test_a_path_in_a_subfolder_is_relative_to_the_subfolder(root):
+    assert enter([root], "to_src").resolve("a.py") == root.path / "src/a.py"
 
 
-def test_only_a_plain_folder_that_exists_can_be_entered(root):
-    kinds = [refusal(enter, [root], cwd).kind for cwd in (".git", "src/keys", "state", "nowhere", "src/a.py")]
-    assert kinds == ["not_allowed"] * 3 + ["bad_input"] * 2
+def test_a_subfolder_keeps_the_rules_of_its_root(root):
+    subfolder = enter([root], "to_src")
+    assert refusal(subfolder.resolve, "keys/k").kind == "not_allowed"
 
 
-def test_a_cwd_starts_at_the_first_root_and_may_lie_in_any(root, tmp_path):
-    roots = [root, Folder.root(tmp_path, [], [])]
-    assert [enter(roots, cwd).path for cwd in ("", "src", str(tmp_path))] == [root.path, root.path / "src", tmp_path]
-    for failure in (refusal(enter, roots, "out"), refusal(enter, [], ".")):
-        assert failure.kind == "not_allowed" and "`roots`" in str(failure)
+def test_a_subfolder_cannot_reach_the_rest_of_its_root(root):
+    subfolder = enter([root], "to_src")
+    assert refusal(subfolder.resolve, "../keys/k").kind == "not_allowed"
+    assert refusal(enter, [subfolder], "..").kind == "not_allowed"
+
+
+@pytest.mark.parametrize("cwd", [".git", "src/keys", "state"])
+def test_a_hidden_folder_cannot_be_entered(root, cwd):
+    assert refusal(enter, [root], cwd).kind == "not_allowed"
+
+
+@pytest.mark.parametrize("cwd", ["nowhere", "src/a.py"])
+def test_what_is_not_a_folder_cannot_be_entered(root, cwd):
+    assert refusal(enter, [root], cwd).kind == "bad_input"
+
+
+@pytest.mark.parametrize("cwd", ["", "src"])
+def test_a_relative_cwd_starts_at_the_first_root(root, tmp_path, cwd):
+    assert enter([root, Folder.root(tmp_path, [], [])], cwd).path == root.path / cwd
+
+
+def test_a_cwd_may_lie_in_any_root(root, tmp_path):
+    assert enter([root, Folder.root(tmp_path, [], [])], str(tmp_path)).path == tmp_path
+
+
+def test_a_cwd_outside_every_root_names_the_setting(root, tmp_path):
+    error = refusal(enter, [root, Folder.root(tmp_path, [], [])], "out")
+    assert error.kind == "not_allowed"
+    assert "`roots`" in error.advice
+
+
+def test_a_cwd_with_no_root_names_the_setting():
+    error = refusal(enter, [], ".")
+    assert error.kind == "not_allowed"
+    assert "`roots`" in error.advice
 
 
 def test_a_folder_that_was_swapped_for_a_link_gives_nothing(root, tmp_path):
@@ -122,42 +147,9 @@ NAMES = [*LINKS, "..", ".", "", "src", "a.py", "keys", "k", ".env", ".git", "con
 def test_no_path_leads_to_a_secret_or_elsewhere_than_the_kernel_goes(root, text):
     try:
         path = root.resolve(text)
-    except LocumError as failure:
-        assert failure.kind in ("not_allowed", "bad_input")
+    except LocumError as error:
+        assert error.kind in ("not_allowed", "bad_input")
         return
     assert path.is_relative_to(root.path)
     assert str(path) == os.path.realpath(root.path / text)
     assert not path.is_file() or path.read_text() == "plain"
-
-
-TREE = [f"{folder}{name}" for folder in ("", "a/", "b/", "a/b/", "a/ab/a/") for name in ("ba", "a.b", "bb")]
-SEGMENTS = st.sampled_from(["a", "b", "ba", "*", "**", "a*", "*b", "*.*", "?", "b?", "[ab]", "[!a]*", "[a-b]a", "*a*b"])
-PATTERNS = st.tuples(
-    st.sampled_from(["", "", "/", "!", "!/"]),
-    st.lists(SEGMENTS, min_size=1, max_size=3).map("/".join),
-    st.sampled_from(["", "", "/", " "]),
-).map("".join)
-
-
-@pytest.fixture(scope="module")
-def repository(tmp_path_factory):
-    top = tmp_path_factory.mktemp("patterns")
-    subprocess.run(["git", "init", "-q", top], check=True, env={"PATH": os.environ["PATH"]})
-    for name in TREE:
-        (top / name).parent.mkdir(parents=True, exist_ok=True)
-        (top / name).touch()
-    return top
-
-
-@settings(derandomize=True, max_examples=200, deadline=None)
-@given(st.lists(PATTERNS, min_size=1, max_size=3))
-def test_hidden_patterns_mean_what_they_mean_to_git(repository, patterns):
-    (repository / ".git/patterns").write_text("\n".join(patterns))
-    command = ["git", "ls-files", "--others", "--exclude-from=.git/patterns"]
-    listed = subprocess.check_output(command, cwd=repository, env={"PATH": os.environ["PATH"]}, text=True)
-    assert set(filter(Folder.root(repository, patterns, []).shows, TREE)) == set(listed.split())
-
-
-@pytest.mark.parametrize(("glob", "path"), [("*a" * 100 + "b", "a" * 255), ("**/a/" * 50 + "b", "a/" * 200 + "c")])
-def test_a_glob_that_invites_backtracking_still_gets_its_answer(glob, path):
-    assert not re.fullmatch(globs.to_regex(glob), path)

@@ -1,9 +1,11 @@
-"""search_files."""
+"""The search_files tool."""
 
 import os
 import sys
 
 import pytest
+
+from locum.bridge.errors import LocumError
 
 pytestmark = pytest.mark.anyio
 
@@ -46,11 +48,15 @@ async def test_a_glob_picks_files_with_the_shallow_ones_first(project, glob, nam
     assert await found(project, glob=glob) == names
 
 
-async def test_a_glob_may_be_absolute_but_not_lead_outside(project):
+async def test_a_glob_may_be_absolute(project):
     project.put(dict.fromkeys(TREE, "word\n"))
     assert await found(project, glob=f"{project.path}/*.py") == ["a.py"]
-    for glob in ("../*", f"{project.path.parent}/*", "src/../../*"):
-        assert "not_allowed" in await project.refusal("search_files", glob=glob)
+
+
+@pytest.mark.parametrize("glob", ["../*", "{parent}/*", "src/../../*"])
+async def test_a_glob_may_not_lead_outside(project, glob):
+    project.put(dict.fromkeys(TREE, "word\n"))
+    assert "not_allowed" in await project.refusal("search_files", glob=glob.format(parent=project.path.parent))
 
 
 @pytest.mark.parametrize("in_git", [True, False])
@@ -101,13 +107,31 @@ async def test_a_name_that_is_not_utf8_is_shown_with_a_mark(project):
     assert await found(project) == ["caf\ufffd"]
 
 
-async def test_no_pattern_or_glob_hangs_and_a_bad_one_is_explained(project):
-    project.put({"a" * 200: "a" * 100_000 + "!\n"})
+async def test_a_pattern_that_invites_backtracking_does_not_hang(project):
+    project.put({"a": "a" * 100_000 + "!\n"})
     assert "No matches" in await project.call("search_files", pattern="^(a+)+$")
+
+
+async def test_a_glob_that_invites_backtracking_does_not_hang(project):
+    project.put({"a" * 200: ""})
     assert "No files" in await project.call("search_files", glob="*a" * 50 + "*b")
+
+
+async def test_a_glob_with_too_many_alternatives_is_refused(project):
     assert "alternatives" in await project.refusal("search_files", glob="{a,b}" * 100)
-    for pattern in ("call(", "(?=a)", "a\nb", "((a{999}){999}){999}", "(" * 9000):
-        assert "bad_input: Cannot search" in await project.refusal("search_files", pattern=pattern)
+
+
+@pytest.mark.parametrize("pattern", ["call(", "(?=a)", "a\nb", "((a{999}){999}){999}", "(" * 9000], ids=range(5))
+async def test_a_bad_pattern_is_explained(project, pattern):
+    assert "bad_input: Cannot search" in await project.refusal("search_files", pattern=pattern)
+
+
+async def test_what_ripgrep_says_of_a_bad_pattern_is_kept_apart_from_the_advice(project):
+    with pytest.raises(LocumError) as caught:
+        await project.call("search_files", pattern="call(")
+    assert "unclosed group" in caught.value.output
+    assert "unclosed group" not in caught.value.cause
+    assert caught.value.advice.startswith("`pattern` is a regular expression")
 
 
 async def test_the_users_ripgrep_settings_change_nothing(project):
