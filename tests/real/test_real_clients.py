@@ -37,6 +37,7 @@ def register(user, own, agent_bins):
     async def register(client, *others):
         own(client, *others, canaries=False)
         user.config.unlink()
+        user.env["NO_PROXY"] = "127.0.0.1"  # A client is not started by Locum, which sets this for its agents.
         if client == "claude":
             [program] = agent_bins["claude"].parent.glob("@anthropic-ai/claude-agent-sdk-*/claude")
             user.env["PATH"] += f":{program.parent}"
