@@ -69,7 +69,7 @@ async def with_stored(count, runs):
 
     figures = {}
     with scratch_user() as user:
-        ids = fill_store(user, count)
+        ids = await fill_store(user, count)
         for case, last in LOGS.items():
             figures[case, "ms"] = await median_ms(runs, log, last)
             async with sampling(lambda: peak(processes_of(user)), every=0.01) as sizes:
@@ -82,13 +82,14 @@ async def with_stored(count, runs):
     return figures
 
 
-def fill_store(user, count):
+async def fill_store(user, count):
     """Conversations of one turn, with a prompt and an answer of about 1 KB. Gives their ids, oldest first."""
     ids = []
     with closing(Store(user.state)) as store:
         for _ in range(count):
             conversation = Conversation("fake", str(user.project), "read")
-            number = store.begin(conversation, CHUNK * 10, Outcome())
-            store.finish(number, Outcome(status="done", model="small"), conversation.id.encode() * 100)
+            turn = await store.begin_turn(conversation, CHUNK * 10, Outcome())
+            outcome = Outcome(status="done", model="small")
+            await store.finish_turn(turn, conversation, outcome, conversation.id.encode() * 100)
             ids.append(conversation.id)
     return ids

@@ -117,14 +117,14 @@ class Trial:
         resumed = await locum.follow(result, harness.steps(["say", "back"]))
         self.count("Cut conversations that went on", (resumed.status, resumed.answer) == ("done", "back"), resumed.text)
 
-    def audit_store(self):
+    async def audit_store(self):
         with closing(sqlite3.connect(self.user.state / "conversations.db")) as db:
             [verdict] = db.execute("PRAGMA integrity_check").fetchone()
         self.count("Integrity checks of the store", verdict == "ok", verdict)
         with closing(Store(self.user.state)) as store:
             for conversation in self.everything:
-                done = [number for number, outcome in store.turns(conversation.id) if outcome.status == "done"]
-                stored = {store.exchange(number)[1] for number in done}
+                exchanges = await store.exchanges(conversation.id)
+                stored = {each.answer for each in exchanges if each.outcome.status == "done"}
                 for answer in conversation.told:
                     self.count("Answers told as done, and kept", answer in stored, f"Lost {answer[:20]}")
 
@@ -136,7 +136,7 @@ async def main(options):
         for _ in range(options.kills):
             await trial.round(kill=True)
         await trial.round(kill=False)
-        trial.audit_store()
+        await trial.audit_store()
     names = sorted(name for name in trial.counts if isinstance(name, str))
     report.check("Answers told as done, and kept" in names, "No turn ended before a kill, so nothing was shown.")
     report.table(["Check", "Count", "Wrong"], ([n, f"{trial.counts[n]:,}", trial.counts[n, "wrong"]] for n in names))

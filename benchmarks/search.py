@@ -14,9 +14,10 @@ from pathlib import Path
 
 import anyio
 
+from locum.server.folder.context import FolderContext
 from locum.server.folder.paths import Folder
 from locum.server.folder.search import ripgrep
-from locum.server.tools.folder import FolderContext, ReadFile, SearchFiles, read_file, search_files
+from locum.server.tools.folder import ReadFile, SearchFiles, read_file, search_files
 
 FILES = 50_000
 RUNS = 9
@@ -50,30 +51,30 @@ def time_ripgrep(top: Path, arguments: list[str]) -> float:
     return time.perf_counter() - start
 
 
-async def time_search(bench: FolderContext, arguments: SearchFiles, reads: list[float]) -> float:
+async def time_search(context: FolderContext, arguments: SearchFiles, reads: list[float]) -> float:
     async def keep_reading() -> None:
         while True:
             due = time.perf_counter() + 0.01
             await anyio.sleep(0.01)
-            await read_file(bench, ReadFile(path=".gitignore"))
+            await read_file.function(context, ReadFile(path=".gitignore"))
             reads.append(time.perf_counter() - due)
 
     async with anyio.create_task_group() as others:
         others.start_soon(keep_reading)
         start = time.perf_counter()
-        await search_files(bench, arguments)
+        await search_files.function(context, arguments)
         seconds = time.perf_counter() - start
         others.cancel_scope.cancel()
     return seconds
 
 
 async def main(top: Path) -> int:
-    bench = FolderContext(Folder.root(top, [], []), os.environ, 0, print)
+    context = FolderContext(Folder.root(top, [], []), os.environ, 0, print)
     print("| Case | ripgrep | search_files | Ratio | Slowest read_file meanwhile |\n|---|---|---|---|---|")
     ratios = []
     for name, (ours, theirs) in CASES.items():
         reads = [0.0]
-        pairs = [(time_ripgrep(top, theirs), await time_search(bench, ours, reads)) for _ in range(RUNS)]
+        pairs = [(time_ripgrep(top, theirs), await time_search(context, ours, reads)) for _ in range(RUNS)]
         plain, tool = (statistics.median(times) * 1000 for times in zip(*pairs, strict=True))
         ratios.append(tool / plain)
         print(f"| {name} | {plain:.0f} ms | {tool:.0f} ms | {tool / plain:.1f}x | {max(reads) * 1000:.0f} ms |")

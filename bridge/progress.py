@@ -2,26 +2,36 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+
+MAX_DOING_CHARACTERS = 200
 
 
-@dataclass
 class Progress:
-    doing: str = "starting"
-    heard: float = field(default_factory=time.monotonic)
-    stderr: Callable[[], str] = str
-    """Gives the end of what the agent's process has written to standard error."""
-    scrub: Callable[[str], str] = str
-    """Takes secrets out of the agent's words."""
+    """The latest sign of life from some work, such as a turn or an install."""
+
+    def __init__(self, doing: str = "starting") -> None:
+        self.doing = doing
+        self._last_heard = time.monotonic()
+        self._read_stderr: Callable[[], str] = str
+        self._scrub: Callable[[str], str] = str
+
+    def follow_process(self, read_stderr: Callable[[], str], scrub: Callable[[str], str]) -> None:
+        """From now on the work is done by a process, whose words may hold secrets."""
+        self._read_stderr = read_stderr
+        self._scrub = scrub
 
     def report(self, doing: str) -> None:
-        self.doing = " ".join(self.scrub(doing[:1000])[:200].split())
-        self.heard = time.monotonic()
+        self._last_heard = time.monotonic()
+        if doing != self.doing:
+            # The text is cut after scrubbing, so that no half of a secret remains.
+            scrubbed = self._scrub(doing[: 5 * MAX_DOING_CHARACTERS])
+            self.doing = " ".join(scrubbed[:MAX_DOING_CHARACTERS].split())
 
     @property
     def silence(self) -> float:
-        return time.monotonic() - self.heard
+        """Seconds since the last report."""
+        return time.monotonic() - self._last_heard
 
-    def last_words(self) -> str:
-        tail = self.stderr()[-600:]
-        return f" Its standard error ends: {tail}" if tail else ""
+    @property
+    def stderr_tail(self) -> str:
+        return self._read_stderr()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,32 +16,35 @@ from locum.bridge.errors import LocumError, describe_faults
 from locum.bridge.system import files
 from locum.bridge.system.jsondata import merge
 
+CONFIG_VARIABLE = "LOCUM_CONFIG"
+
 
 def config_path() -> Path:
-    named = os.environ.get("LOCUM_CONFIG")
-    return (
-        Path(os.path.expanduser(named)).absolute() if named else platformdirs.user_config_path("locum") / "config.toml"
-    )
+    if named := os.environ.get(CONFIG_VARIABLE):
+        return Path(os.path.expanduser(named)).absolute()
+    return platformdirs.user_config_path("locum") / "config.toml"
 
 
-def beside_config(path: str | Path) -> Path:
+def _beside_config(path: Path) -> Path:
     """A relative path in a setting starts at the config file, never in whatever project the server starts in."""
     return config_path().parent / os.path.expanduser(path)
 
 
-def _listed(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     """A variable holds a list as JSON, or joined as PATH is."""
     if not isinstance(value, str):
         return value
     return json.loads(value) if value.startswith("[") else value.split(os.pathsep)
 
 
-Place = Annotated[Path, AfterValidator(beside_config)]
+SettingPath = Annotated[Path, AfterValidator(_beside_config)]
 Seconds = Annotated[float, Field(gt=0, le=10**7)]
 AgentName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]{0,39}$")]
 
 
 class Settings(BaseSettings):
+    """Locum's config.toml."""
+
     model_config = SettingsConfigDict(
         env_prefix="LOCUM_",
         env_nested_delimiter="__",
@@ -49,17 +53,19 @@ class Settings(BaseSettings):
     )
 
     default_agent: str | None = None
-    """By default the first usable one."""
-    roots: Annotated[list[Place] | None, NoDecode, BeforeValidator(_listed)] = None
-    """Where `cwd` and `files` may lie. By default the client's project."""
+    """The agent to ask when a call names none. By default it is the first usable one."""
+    roots: Annotated[list[SettingPath] | None, NoDecode, BeforeValidator(_as_list)] = None
+    """Where `cwd` and `files` may lie. By default that is the client's project."""
     allow: Access = "read"
     """The most access that a caller may ask for."""
-    hidden: Annotated[list[str], NoDecode, BeforeValidator(_listed)] = []
+    hidden: Annotated[list[str], NoDecode, BeforeValidator(_as_list)] = []
     """More gitignore patterns for files that no folder tool reaches; `!` lifts one."""
     wait: float = Field(default=45, ge=0, le=10**7)
     """Seconds that a call waits before it returns `running`."""
     turn_timeout: Seconds = 1800
+    """Seconds that a whole turn may take."""
     idle_timeout: Seconds = 300
+    """Seconds until an idle or spare session is closed."""
     start_timeout: Seconds = 60
     """Seconds for each phase of an agent's start."""
     page_bytes: int = Field(default=18_000, ge=4, le=10**9)
@@ -74,25 +80,28 @@ class Settings(BaseSettings):
     """Idle conversations kept open, for each agent."""
     token: SecretStr | None = None
     """The HTTP bearer token. By default one is made, in the state directory."""
-    hosts: Annotated[list[str], NoDecode, BeforeValidator(_listed)] = []
+    hosts: Annotated[list[str], NoDecode, BeforeValidator(_as_list)] = []
     """More names by which HTTP clients may reach this server."""
-    state_dir: Place = Field(default_factory=lambda: platformdirs.user_state_path("locum"))
-    cache_dir: Place = Field(default_factory=lambda: platformdirs.user_cache_path("locum"))
+    state_dir: SettingPath = Field(default_factory=lambda: platformdirs.user_state_path("locum"))
+    """Where conversations and the agents' private directories are kept."""
+    cache_dir: SettingPath = Field(default_factory=lambda: platformdirs.user_cache_path("locum"))
+    """Where installed agents, audit verdicts, versions and model lists are kept."""
     agents: dict[AgentName, AgentConfig] = {}
+    """Changes to the built-in agents, and agents of your own, by name."""
 
 
 def sources(**flags: Any) -> dict[str, dict[str, Any]]:
     """What each source sets, weakest first."""
     path = config_path()
+    in_file = files.read(path, ".toml")
+    if in_file is None and os.environ.get(CONFIG_VARIABLE):
+        raise LocumError("bad_input", f"{CONFIG_VARIABLE} names {path}, which does not exist.", "Correct or unset it.")
     try:
-        in_file = files.read(path, ".toml")
         in_environment = EnvSettingsSource(Settings)()
     except SettingsError as error:
-        raise LocumError("bad_input", f"Bad LOCUM_* variable: {error}. Give it as JSON, or unset it.") from error
-    if in_file is None and os.environ.get("LOCUM_CONFIG"):
-        raise LocumError("bad_input", f"LOCUM_CONFIG names {path}, which does not exist. Correct or unset it.")
-    given = {name: value for name, value in flags.items() if value not in (None, [])}
-    return {str(path): in_file or {}, "environment": in_environment, "flag": given}
+        raise LocumError("bad_input", f"Bad LOCUM_* variable: {error}.", "Give it as JSON, or unset it.") from error
+    in_flags = {name: value for name, value in flags.items() if value is not None}
+    return {str(path): in_file or {}, "environment": in_environment, "flag": in_flags}
 
 
 def load_settings(**flags: Any) -> Settings:
@@ -100,11 +109,11 @@ def load_settings(**flags: Any) -> Settings:
     for source in sources(**flags).values():
         merged = merge(merged, source)
     try:
-        # Keys that start with `_` would be taken for options of the constructor itself.
-        return Settings(**{key.replace("_", "-", key.startswith("_")): value for key, value in merged.items()})
+        # A key that starts with `_` would be taken for an option of the constructor itself.
+        return Settings(**{re.sub("^_", "-", key): value for key, value in merged.items()})
     except ValidationError as error:
         advice = f"Correct it in {config_path()}, the LOCUM_* variable or the flag; see `locum schema config`."
-        raise LocumError("bad_input", f"Bad setting. {describe_faults(error)}. {advice}") from error
+        raise LocumError("bad_input", f"Bad setting. {describe_faults(error)}.", advice) from error
 
 
 def users_environment() -> dict[str, str]:

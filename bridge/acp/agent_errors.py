@@ -1,59 +1,93 @@
-"""From an agent's error, however deeply wrapped, to a failure that says what to do."""
+"""From an agent's error, however deeply wrapped, to an error that says what to do."""
 
 import json
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from locum.bridge.agents.launch import Agent
-from locum.bridge.errors import ErrorKind, LocumError
+from locum.bridge.errors import LocumError
 
 AUTHENTICATION_REQUIRED = -32000
-STATUS = r"(?<![\w.-])(?<!\d,){}(?![\w-]|[.,]\d)"
+MAX_CAUSE_CHARACTERS = 1500
+MAX_NESTING = 12
+# An HTTP status, as opposed to the same digits in a version, an id or a larger number.
+HTTP_STATUS = r"(?<![\w.-])(?<!\d,){}(?![\w-]|[.,]\d)"
 RATE_LIMIT = re.compile(
-    STATUS.format(429) + r"|rate.?limit|too many requests|quota|usage limit|resource.exhausted", re.IGNORECASE
+    HTTP_STATUS.format(429) + r"|rate.?limit|too many requests|quota|usage limit|resource.exhausted", re.IGNORECASE
 )
 NO_LOGIN = re.compile(
-    STATUS.format(401) + r"|unauthori[sz]ed|authenticat|not logged in|api.key|missing provider", re.IGNORECASE
+    HTTP_STATUS.format(401) + r"|unauthori[sz]ed|authenticat|not logged in|api.key|missing provider", re.IGNORECASE
 )
-BAD_REQUEST = re.compile(STATUS.format(400))
-MAX_CAUSE_CHARACTERS = 1500
+BAD_REQUEST = re.compile(HTTP_STATUS.format(400))
+BILLING = re.compile("credit|billing", re.IGNORECASE)
 
 
 def innermost(error: Any, depth: int = 0) -> str:
     """The deepest message in an error whose fields may hold further errors, as objects or as JSON in strings."""
-    if isinstance(error, dict) and depth < 12:
-        beneath = (innermost(error.get(key), depth + 1) for key in ("data", "error", "cause", "details", "message"))
-        return next(filter(None, beneath), "")
+    if isinstance(error, dict) and depth < MAX_NESTING:
+        for key in ("data", "error", "cause", "details", "message"):
+            if message := innermost(error.get(key), depth + 1):
+                return message
     if not isinstance(error, str):
         return ""
     before, brace, after = error.partition("{")
     try:
-        inner = innermost(json.JSONDecoder().raw_decode(brace + after)[0], depth + 1)
+        embedded, _ = json.JSONDecoder().raw_decode(brace + after)
     except (ValueError, RecursionError):
-        inner = ""
-    return (before + inner if inner else error).removeprefix("Internal error: ").strip()
+        embedded = None
+    inner = innermost(embedded, depth + 1)
+    message = before + inner if inner else error
+    return message.removeprefix("Internal error: ").strip()
 
 
-def explain(agent: Agent, error: Any, otherwise: ErrorKind, scrub: Callable[[str], str]) -> LocumError:
-    """`error` is a JSON-RPC error object, or the text that the agent gave in place of an answer."""
-    whole = scrub(json.dumps(error))[: 4 * MAX_CAUSE_CHARACTERS]
-    cause = scrub(innermost(error) or whole)[:MAX_CAUSE_CHARACTERS]
-    login = agent.style.login
-    billed = "".join(
-        f" {key} is set, so it is used in place of a subscription; `unset` in the agent's config withholds it."
-        for key in login.keys
-        if agent.env.get(key)
-    )
-    refused = isinstance(error, dict) and error.get("code") == AUTHENTICATION_REQUIRED
-    if RATE_LIMIT.search(whole):
-        return LocumError("rate_limited", f"{agent.name} is rate limited: {cause}\nWait, or ask another agent.{billed}")
-    if NO_LOGIN.search(whole) and not BAD_REQUEST.search(whole) or refused and otherwise != "model_error":
-        passing = " If the login is a variable, your MCP client must pass it on (`env` or `env_vars`)."
-        return LocumError("not_logged_in", f"{agent.name} is not logged in: {cause}\n{login.how}{billed or passing}")
-    if otherwise == "model_error":
-        paying = billed if re.search("credit|billing", cause, re.IGNORECASE) else ""
-        return LocumError(
-            otherwise, f"{agent.name}'s model failed: {cause}\nAsk again, or choose another model.{paying}"
+@dataclass(frozen=True)
+class ErrorReader:
+    """Reads one agent's errors. Each is a JSON-RPC error object, or the text that came in place of an answer."""
+
+    agent: Agent
+    scrub: Callable[[str], str]
+
+    def at_start(self, error: Any) -> LocumError:
+        """For an error before any prompt was sent."""
+        if known := self._recognise(error):
+            return known
+        if isinstance(error, dict) and error.get("code") == AUTHENTICATION_REQUIRED:
+            return self._not_logged_in(error)
+        cause = f"{self.agent.name} refused to start: {self.words_of(error)}"
+        return LocumError("agent_crashed", cause, "Run `locum doctor`.")
+
+    def in_turn(self, error: Any) -> LocumError:
+        """For an error in response to a prompt. Agents use the code for a missing login for any provider's error."""
+        if known := self._recognise(error):
+            return known
+        words = self.words_of(error)
+        advice = "Ask again, or choose another model."
+        if BILLING.search(words):
+            advice += self._billed_keys()
+        return LocumError("model_error", f"{self.agent.name}'s model failed: {words}", advice)
+
+    def words_of(self, error: Any) -> str:
+        return self.scrub(innermost(error) or json.dumps(error))[:MAX_CAUSE_CHARACTERS]
+
+    def _recognise(self, error: Any) -> LocumError | None:
+        whole = self.scrub(json.dumps(error))[: 4 * MAX_CAUSE_CHARACTERS]
+        if RATE_LIMIT.search(whole):
+            cause = f"{self.agent.name} is rate limited: {self.words_of(error)}"
+            return LocumError("rate_limited", cause, f"Wait, or ask another agent.{self._billed_keys()}")
+        if NO_LOGIN.search(whole) and not BAD_REQUEST.search(whole):
+            return self._not_logged_in(error)
+        return None
+
+    def _not_logged_in(self, error: Any) -> LocumError:
+        pass_it_on = " If the login is a variable, your MCP client must pass it on (`env` or `env_vars`)."
+        advice = self.agent.style.login.how + (self._billed_keys() or pass_it_on)
+        return LocumError("not_logged_in", f"{self.agent.name} is not logged in: {self.words_of(error)}", advice)
+
+    def _billed_keys(self) -> str:
+        return "".join(
+            f" {key} is set, so it is used in place of a subscription; `unset` in the agent's config withholds it."
+            for key in self.agent.style.login.keys
+            if self.agent.env.get(key)
         )
-    return LocumError(otherwise, f"{agent.name} refused to start: {cause}\nRun `locum doctor`.")

@@ -1,121 +1,141 @@
 """From one turn's updates to its answer, usage and progress."""
 
-from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
 
 from locum.bridge.acp.jsonrpc import Message
-from locum.bridge.errors import LocumError
+from locum.bridge.acp.messages import MessageChunk, Notice, ThoughtChunk, ToolCallUpdate, Update
 from locum.bridge.progress import Progress
 from locum.bridge.style.schema import Acp
-from locum.bridge.system.jsondata import dig, matches
+from locum.bridge.system.jsondata import matches
+from locum.bridge.usage import Usage
 
 MAX_ANSWER_CHARACTERS = 50_000_000
-TOKEN_COUNTS = {
-    "inputTokens": "input_tokens",
-    "outputTokens": "output_tokens",
-    "thoughtTokens": "thought_tokens",
-    "cachedReadTokens": "cached_read_tokens",
-    "cachedWriteTokens": "cached_write_tokens",
-    "totalTokens": "total_tokens",
-}
-CALL_FIELDS = ("name", "title", "kind", "locations", "rawInput", "_meta")
 
 
-def token_counts(usage: Any) -> Counter[str]:
-    return +Counter({ours: count for theirs, ours in TOKEN_COUNTS.items() if type(count := dig(usage, theirs)) is int})
-
-
-@dataclass
 class Answer:
-    progress: Progress = field(default_factory=Progress)
-    on_text: Callable[[str], None] | None = None
-    """Hears each piece of the answer as it comes."""
-    tokens: Counter[str] = field(default_factory=Counter)
-    cost: Message = field(default_factory=dict)
-    refusals: list[str] = field(default_factory=list)
-    calls: dict[str, Message] = field(default_factory=dict)
-    """The agent's tool calls by id. A permission request may name only the id."""
-    suspect: str = ""
-    """A last chunk that may be the agent's error. It is held back until that is known."""
-    overflow: LocumError | None = None
-    _chunks: list[str] = field(default_factory=list)
-    _length: int = 0
-    _after_tool: bool = False
-    _error_update: bool = False
-    _late_error: bool = False
+    """Collects what an agent says in one turn."""
 
-    @property
-    def marked_failed(self) -> bool:
-        """The turn has failed, whatever tokens it used."""
-        return self._error_update or (self._late_error and bool(self.suspect))
+    def __init__(self, on_text: Callable[[str], None] | None = None) -> None:
+        """`on_text` hears each piece of the answer as it comes."""
+        self.progress = Progress()
+        self.usage = Usage()
+        self.refusals: list[str] = []
+        self.is_too_long = False
+        self._on_text = on_text
+        self._chunks: list[str] = []
+        self._length = 0
+        self._tool_calls: dict[str, Message] = {}
+        """The details of each call by its id. They are emptied when the call ends."""
+        self._follows_tool_call = False
+        self._possible_error = ""
+        """A last chunk that may be the agent's error. It is held back until that is known."""
+        self._is_marked_failed = False
+        self._is_error_after_tool = False
 
     @property
     def text(self) -> str:
         # A character can be split over two chunks, as two halves of a surrogate pair.
         return "".join(self._chunks).encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
-    def apply(self, update: Message, quirks: Acp) -> None:
-        self._error_update |= matches(quirks.error_update, update)
-        match update.get("sessionUpdate"):
-            case "agent_message_chunk":
-                self._message(update, quirks)
-            case "agent_thought_chunk":
-                self.progress.report("thinking")
-            case "tool_call" | "tool_call_update" as kind:
-                call = self.calls.setdefault(str(update.get("toolCallId")), {})
-                call |= {key: update[key] for key in CALL_FIELDS if update.get(key)}
-                self.progress.report(f"using {call.get('title', 'a tool')}")
-                if kind == "tool_call":
-                    self.clear_suspect()
-                    self._after_tool = True
-                if update.get("status") in ("completed", "failed"):
-                    call.clear()
-            case "notice":
-                self.progress.report(str(update.get("title") or update.get("message") or self.progress.doing))
+    @property
+    def is_empty(self) -> bool:
+        """A turn with no text still counts if it did its work with tools."""
+        used_tools = self._tool_calls and not self.refusals
+        return not (used_tools or self.text.strip())
 
-    def clear_suspect(self) -> None:
+    def error_text(self) -> str | None:
+        """The agent's words, if what looked like an answer is really its report of a failure."""
+        if self._is_marked_failed:
+            return self._possible_error or self.text
+        if self._possible_error and (self._is_error_after_tool or not self.usage.has_tokens):
+            return self._possible_error
+        return None
+
+    def details_of(self, call_id: str) -> Message:
+        """A permission request may name a call by its id alone."""
+        return self._tool_calls.get(call_id, {})
+
+    def add_refusal(self, description: str) -> None:
+        self.refusals.append(description)
+
+    def add_usage(self, usage: Usage) -> None:
+        self.usage += usage
+
+    def set_tokens(self, tokens: Usage) -> None:
+        """The agent's count for the whole turn replaces the sum of those that came with its chunks."""
+        self.usage = tokens + Usage(cost=self.usage.cost, currency=self.usage.currency)
+
+    def release_held_text(self) -> None:
         """What looked like an error was part of the answer."""
-        suspect, self.suspect = self.suspect, ""
-        self._add(suspect)
+        held = self._possible_error
+        self._possible_error = ""
+        self._append(held)
 
-    def _message(self, update: Message, quirks: Acp) -> None:
-        self.tokens += token_counts(dig(update, "_meta", "usage"))
-        if matches(quirks.reset_update, update):
-            self._chunks, self._length, self.suspect = [], 0, ""
-        text = dig(update, "content", "text")
-        if not (text and isinstance(text, str)):
+    def apply(self, update: Update, quirks: Acp) -> None:
+        if matches(quirks.error_update, update.raw):
+            self._is_marked_failed = True
+        match update:
+            case MessageChunk():
+                self._on_message(update, quirks)
+            case ThoughtChunk():
+                self.progress.report("thinking")
+            case ToolCallUpdate():
+                self._on_tool_call(update)
+            case Notice():
+                self.progress.report(update.text or self.progress.doing)
+
+    def _on_tool_call(self, update: ToolCallUpdate) -> None:
+        details = self._tool_calls.setdefault(update.id, {})
+        details.update(update.details)
+        self.progress.report(f"using {details.get('title', 'a tool')}")
+        if update.is_start:
+            self.release_held_text()
+            self._follows_tool_call = True
+        if update.is_end:
+            details.clear()
+
+    def _on_message(self, chunk: MessageChunk, quirks: Acp) -> None:
+        if chunk.usage:
+            self.add_usage(chunk.usage)
+        if matches(quirks.reset_update, chunk.raw):
+            self._start_again()
+        if not chunk.text:
             return
-        if self._is_noise(text, quirks):
-            self.progress.report(text)
+        if self._is_noise(chunk.text, quirks):
+            self.progress.report(chunk.text)
             return
         self.progress.report("answering")
-        self.clear_suspect()
-        if self._error_update or (quirks.error_text and quirks.error_text.match(text)):
-            self.suspect = text
-            self._late_error = bool(self.calls and quirks.error_after_tool and quirks.error_after_tool.match(text))
+        self.release_held_text()
+        if self._is_marked_failed or (quirks.error_text and quirks.error_text.match(chunk.text)):
+            self._hold(chunk.text, quirks)
         else:
-            self._add(text)
+            self._append(chunk.text)
+
+    def _start_again(self) -> None:
+        self._chunks = []
+        self._length = 0
+        self._possible_error = ""
+
+    def _hold(self, text: str, quirks: Acp) -> None:
+        self._possible_error = text
+        pattern = quirks.error_after_tool
+        self._is_error_after_tool = bool(self._tool_calls and pattern and pattern.match(text))
 
     def _is_noise(self, text: str, quirks: Acp) -> bool:
-        if quirks.noise_in_tool and quirks.noise_in_tool.match(text) and any(self.calls.values()):
+        if quirks.noise_in_tool and quirks.noise_in_tool.match(text) and any(self._tool_calls.values()):
             return True
         return any(pattern.match(text) for pattern in quirks.noise)
 
-    def _add(self, text: str) -> None:
-        if not text or self.overflow:
+    def _append(self, text: str) -> None:
+        if not text or self.is_too_long:
             return
         # What the agent says before and after using a tool are two messages, which must not run together.
-        if self._after_tool and self._chunks and not (self._chunks[-1][-1].isspace() or text[0].isspace()):
+        if self._follows_tool_call and self._chunks and not (self._chunks[-1][-1].isspace() or text[0].isspace()):
             text = "\n\n" + text
-        self._after_tool = False
+        self._follows_tool_call = False
         room = MAX_ANSWER_CHARACTERS - self._length
-        if len(text) > room:
-            self.overflow = LocumError(
-                "limit", f"The answer passed {MAX_ANSWER_CHARACTERS:,} characters. Ask for less."
-            )
+        self.is_too_long = len(text) > room
         self._chunks.append(text[:room])
         self._length += len(text)
-        if self.on_text:
-            self.on_text(self._chunks[-1])
+        if self._on_text:
+            self._on_text(self._chunks[-1])

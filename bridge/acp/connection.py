@@ -1,48 +1,68 @@
 """One agent process, from its start to its end, and the sessions that it carries."""
 
+import itertools
+import logging
 import re
+import shlex
 from pathlib import Path
 from typing import Protocol
 
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 
-from locum.bridge.acp.agent_errors import explain
-from locum.bridge.acp.jsonrpc import MAX_LINE_BYTES, Message, Rpc, RpcError
-from locum.bridge.agents.launch import SECRET_NAME, Launch
+from locum.bridge.acp.agent_errors import ErrorReader
+from locum.bridge.acp.jsonrpc import MAX_LINE_BYTES, JsonRpcClient, Message, RpcError
+from locum.bridge.acp.messages import PROTOCOL_VERSION, InitializeResult, PermissionRequest, Update, parse_update
+from locum.bridge.agents.launch import Launch
 from locum.bridge.agents.model_catalog import write_catalog
-from locum.bridge.errors import LocumError
+from locum.bridge.errors import LocumError, internal_error
+from locum.bridge.redaction import Secrets
 from locum.bridge.system.cache import Cache
 from locum.bridge.system.process import supervised
 
-PROTOCOL_VERSION = 1
-STDERR_BYTES = 4000
+log = logging.getLogger(__name__)
+
+KEPT_STDERR_BYTES = 4000
+SHOWN_STDERR_CHARACTERS = 1000
+EXIT_WAIT_SECONDS = 0.5
 TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_process_numbers = itertools.count(1)
 
 
-class Listener(Protocol):
-    def on_update(self, update: Message) -> None: ...
+class SessionListener(Protocol):
+    """What hears an agent's messages about one session."""
 
-    def on_permission(self, request: Message) -> Message: ...
+    def on_update(self, update: Update) -> None: ...
+
+    def approves(self, request: PermissionRequest) -> bool: ...
 
 
 class Connection:
+    """An agent's process and the ACP connection to it. `run` lasts as long as the process."""
+
     def __init__(self, launch: Launch, start_timeout: float) -> None:
         self.launch = launch
-        self.rpc = Rpc(self._handle)
-        self.hello: Message = {}
-        """The agent's response to `initialize`."""
-        self.listeners: dict[str, Listener] = {}
-        self.secrets = {value for name, value in launch.env.items() if SECRET_NAME.search(name) and len(value) > 7}
+        self.label = f"{launch.agent.name}#{next(_process_numbers)}"
+        """Tells this process from the agent's others in the debug log."""
+        self.secrets = _secrets_of(launch)
+        self.errors = ErrorReader(launch.agent, self.secrets.scrub)
+        self.rpc = JsonRpcClient(self.label, self._handle, self.secrets.scrub)
+        self.initialize_result = InitializeResult()
         self.opening = anyio.Lock()
-        self.ended = False
+        """Held while a session opens, for an agent that must open them one at a time."""
         self.stderr_bytes = 0
         self._name = launch.agent.name
         self._start_timeout = start_timeout
-        self._settled = anyio.Event()
-        self._failure: LocumError | None = None
+        self._listeners: dict[str, SessionListener] = {}
+        self._initialized_or_ended = anyio.Event()
+        self._output_closed = False
+        self._ended_by: LocumError | None = None
         self._stderr = b""
         self._scope = anyio.CancelScope()
+
+    @property
+    def has_ended(self) -> bool:
+        return self._output_closed or self._ended_by is not None
 
     async def run(self, cwd: Path, cache: Cache) -> None:
         launch = self.launch
@@ -50,106 +70,136 @@ class Connection:
             with self._scope:
                 launch.write_files()
                 await write_catalog(launch, cache, self._start_timeout)
+                log.debug("starting %s in %s: %s", self.label, cwd, shlex.join(map(self.secrets.scrub, launch.argv)))
                 async with supervised(launch.argv, env=launch.env | {"PWD": str(cwd)}, cwd=cwd) as process:
                     await self._talk(process)
             launch.restore_links()
-        except LocumError as failure:
-            self.end(failure)
+        except LocumError as error:
+            self.end(error)
         except OSError as error:
             advice = "Check that `state_dir` has room and can be written."
-            self.end(LocumError("agent_crashed", f"Cannot start {self._name}: {error}. {advice}"))
-        except Exception as error:  # noqa: BLE001 - whatever one agent sends, it must not take the server down
-            self.end(
-                LocumError("agent_crashed", f"Locum could not follow {self._name}: {self.scrub(repr(error))[:500]}")
-            )
+            self.end(LocumError("agent_crashed", f"Cannot start {self._name}: {error}.", advice))
+        except Exception as error:  # Whatever one agent sends, it must not take the server down.
+            log.exception("Locum could not follow %s", self.label)
+            self.end(internal_error(error))
         finally:
             self.end()
 
     async def ready(self) -> None:
-        await self._settled.wait()
-        if self._failure:
-            raise LocumError(self._failure.kind, str(self._failure))
+        await self._initialized_or_ended.wait()
+        if self._ended_by:
+            raise self._ended_by.copy()
 
-    def end(self, failure: LocumError | None = None) -> None:
-        self.ended = True
-        self._failure = self._failure or failure or LocumError("agent_crashed", f"{self._name} was ended. Ask again.")
-        self.rpc.close(self._failure)
-        self._settled.set()
+    def end(self, error: LocumError | None = None) -> None:
+        """End the process. Whoever still waits on it gets `error`."""
+        if self._ended_by:
+            return
+        log.debug("ending %s: %s", self.label, error or "it is no longer needed")
+        self._ended_by = error or LocumError("agent_crashed", f"{self._name} was ended.", "Ask again.")
+        self.rpc.close(self._ended_by)
+        self._initialized_or_ended.set()
         self._scope.cancel()
+
+    def listen(self, session_id: str, listener: SessionListener) -> None:
+        self._listeners[session_id] = listener
+
+    def stop_listening(self, session_id: str) -> None:
+        self._listeners.pop(session_id, None)
 
     async def call(self, method: str, params: Message) -> Message:
         """A request that is part of starting up, and so has a deadline."""
         with anyio.move_on_after(self._start_timeout):
-            return await self.rpc.request(method, params).result()
-        silent = f"{self._name} did not answer {method} within {self._start_timeout:g} s.{self._last_words()}"
-        raise LocumError("timeout", f"{silent}\nRun it by hand to see what it waits for, or raise `start_timeout`.")
-
-    def scrub(self, text: str) -> str:
-        for secret in self.secrets:
-            text = text.replace(secret, "[secret]")
-        return text
+            return await self.rpc.request(method, params).wait()
+        raise LocumError(
+            "timeout",
+            cause=f"{self._name} did not answer {method} within {self._start_timeout:g} s.",
+            advice="Run it by hand to see what it waits for, or raise `start_timeout`.",
+            output=self.stderr_tail(),
+        )
 
     def stderr_tail(self, since: int = 0) -> str:
-        """`since` leaves out what came before a turn, which in a shared process is about other conversations."""
-        fresh = self._stderr[max(len(self._stderr) - (self.stderr_bytes - since), 0) :]
-        # Cut after scrubbing, so that no half of a secret remains.
-        return TERMINAL_CODES.sub("", self.scrub(fresh.decode(errors="replace"))).strip()[-STDERR_BYTES // 4 :]
-
-    def _last_words(self) -> str:
-        return f" Its standard error ends:\n{tail}" if (tail := self.stderr_tail()) else ""
+        """The end of what the process has written to standard error, after its first `since` bytes."""
+        start = max(len(self._stderr) - (self.stderr_bytes - since), 0)
+        # The text is cut after scrubbing, so that no half of a secret remains.
+        text = self.secrets.scrub(self._stderr[start:].decode(errors="replace"))
+        return TERMINAL_CODES.sub("", text).strip()[-SHOWN_STDERR_CHARACTERS:]
 
     async def _talk(self, process: Process) -> None:
         assert process.stdin and process.stdout and process.stderr
-        drained = anyio.Event()
+        stderr_closed = anyio.Event()
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._drain, process.stderr, drained)
+            tasks.start_soon(self._read_stderr, process.stderr, stderr_closed)
             tasks.start_soon(self._write, process.stdin)
             tasks.start_soon(self._initialize)
             try:
                 await self.rpc.read(process.stdout)
             except anyio.DelimiterNotFound:
-                too_long = f"{self._name} sent a line of over {MAX_LINE_BYTES >> 20} MiB. Ask again, for less."
-                self.end(LocumError("limit", too_long))
-            self.ended = True
-            with anyio.move_on_after(0.5):
-                await drained.wait()
+                cause = f"{self._name} sent a line of over {MAX_LINE_BYTES // 2**20} MiB."
+                self.end(LocumError("limit", cause, "Ask again, for less."))
+            self._output_closed = True
+            with anyio.move_on_after(EXIT_WAIT_SECONDS):
+                await stderr_closed.wait()
                 await process.wait()
-            how = "closed its output" if process.returncode is None else f"exited with status {process.returncode}"
-            advice = "Ask again: the conversation will resume. If it recurs, run `locum doctor`."
-            self.end(LocumError("agent_crashed", f"{self._name} {how}.{self._last_words()}\n{advice}"))
+            if process.returncode is None:
+                self._crash("closed its output")
+            else:
+                self._crash(f"exited with status {process.returncode}")
+
+    def _crash(self, what_it_did: str) -> None:
+        error = LocumError(
+            "agent_crashed",
+            cause=f"{self._name} {what_it_did}.",
+            advice="Ask again: the conversation will resume. If it recurs, run `locum doctor`.",
+            output=self.stderr_tail(),
+        )
+        self.end(error)
 
     async def _write(self, stream: ByteSendStream) -> None:
         await self.rpc.write(stream)
-        await anyio.sleep(1)  # If the process has died, its exit status tells more.
-        self.end(LocumError("agent_crashed", f"{self._name} closed its input.{self._last_words()}\nAsk again."))
+        await anyio.sleep(2 * EXIT_WAIT_SECONDS)  # If the process has died, its exit status tells more.
+        self._crash("closed its input")
 
-    async def _drain(self, stream: ByteReceiveStream, drained: anyio.Event) -> None:
+    async def _read_stderr(self, stream: ByteReceiveStream, closed: anyio.Event) -> None:
+        logged_bytes = 0
         async for chunk in stream:
-            self._stderr = (self._stderr + chunk)[-STDERR_BYTES:]
+            self._stderr = (self._stderr + chunk)[-KEPT_STDERR_BYTES:]
             self.stderr_bytes += len(chunk)
-        drained.set()
+            # Only whole lines are logged, as a secret that is split in two would not be recognised.
+            if chunk.endswith(b"\n") and log.isEnabledFor(logging.DEBUG):
+                log.debug("stderr of %s: %s", self.label, self.stderr_tail(since=logged_bytes))
+                logged_bytes = self.stderr_bytes
+        closed.set()
 
     async def _initialize(self) -> None:
-        hello = {
+        params = {
             "protocolVersion": PROTOCOL_VERSION,
             "clientCapabilities": self.launch.agent.style.acp.capabilities,
             "clientInfo": {"name": "locum", "version": "1"},
         }
         try:
-            self.hello = await self.call("initialize", hello)
+            self.initialize_result = InitializeResult.parse(await self.call("initialize", params))
         except RpcError as error:
-            self.end(explain(self.launch.agent, error.error, "agent_crashed", self.scrub))
-        except LocumError as failure:
-            self.end(failure)
-        if (spoken := self.hello.get("protocolVersion", PROTOCOL_VERSION)) != PROTOCOL_VERSION:
+            self.end(self.errors.at_start(error.error))
+        except LocumError as error:
+            self.end(error)
+        spoken = self.initialize_result.protocol_version
+        if spoken != PROTOCOL_VERSION:
             advice = f"Locum speaks version {PROTOCOL_VERSION}; try `locum install`."
-            self.end(LocumError("agent_crashed", f"{self._name} speaks ACP version {spoken!r:.20}. {advice}"))
-        self._settled.set()
+            self.end(LocumError("agent_crashed", f"{self._name} speaks ACP version {spoken!r:.20}.", advice))
+        self._initialized_or_ended.set()
 
     def _handle(self, method: str, params: Message) -> Message | None:
-        listener = self.listeners.get(str(params.get("sessionId")))
+        listener = self._listeners.get(str(params.get("sessionId")))
         if method == "session/request_permission":
-            return listener.on_permission(params) if listener else {"outcome": {"outcome": "cancelled"}}
+            request = PermissionRequest.parse(params)
+            return request.response(approve=listener is not None and listener.approves(request))
         if method == "session/update" and listener and isinstance(params.get("update"), dict):
-            listener.on_update(params["update"])
+            listener.on_update(parse_update(params["update"]))
         return None
+
+
+def _secrets_of(launch: Launch) -> Secrets:
+    secrets = Secrets()
+    secrets.add_from([launch.env, launch.layer.env, launch.layer.meta, *launch.layer.files.values()])
+    secrets.add_from_command(launch.argv)
+    return secrets

@@ -2,10 +2,10 @@
 
 import itertools
 import json
+import logging
 import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 import anyio
@@ -14,10 +14,13 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 
 from locum.bridge.errors import LocumError
 
+log = logging.getLogger(__name__)
+
 MAX_LINE_BYTES = 64 * 2**20
+MAX_TRACED_CHARACTERS = 4000
 # A stray print with no newline puts its text before the next message.
 OBJECT_START = re.compile(rb'\{\s*"')
-METHOD_NOT_FOUND = -32601
+METHOD_NOT_FOUND = {"code": -32601, "message": "Method not found"}
 
 Message = dict[str, Any]
 # Takes a method and its parameters. For a request it gives the result, or None if there is no such method.
@@ -25,58 +28,77 @@ Handler = Callable[[str, Message], Message | None]
 
 
 class RpcError(Exception):
+    """The peer answered a request with an error, which may have any shape."""
+
     def __init__(self, error: Any) -> None:
         super().__init__(error)
         self.error = error
 
 
-@dataclass
-class Pending:
+class PendingRequest:
     """A request that awaits its response."""
 
-    answered: anyio.Event = field(default_factory=anyio.Event)
-    outcome: Message | Exception = field(default_factory=dict)
+    def __init__(self) -> None:
+        self.answered = anyio.Event()
+        self.result: Message | None = None
+        """Set only if the request succeeded."""
+        self._error: Exception | None = None
 
-    async def result(self) -> Message:
+    def resolve(self, result: Message) -> None:
+        self.result = result
+        self.answered.set()
+
+    def fail(self, error: Exception) -> None:
+        self._error = error
+        self.answered.set()
+
+    async def wait(self) -> Message:
         await self.answered.wait()
-        if isinstance(self.outcome, Exception):
-            raise self.outcome
-        return self.outcome
+        if self._error:
+            raise self._error
+        return self.result or {}
 
 
 async def messages(stream: ByteReceiveStream, max_bytes: int = MAX_LINE_BYTES) -> AsyncIterator[Message]:
     """The JSON objects in a stream of lines. Banners and stray prints are skipped."""
     buffered = BufferedByteReceiveStream(stream)
-    more = True
-    while more:
+    at_end = False
+    while not at_end:
         try:
             line = await buffered.receive_until(b"\n", max_bytes)
         except anyio.IncompleteRead:
-            line, more = buffered.buffer, False
-        start = OBJECT_START.search(line)
+            line = buffered.buffer
+            at_end = True
+        if start := OBJECT_START.search(line):
+            line = line[start.start() :]
         try:
-            message = json.loads(line[start.start() if start else 0 :].decode(errors="replace"), strict=False)
+            message = json.loads(line.decode(errors="replace"), strict=False)
         except (ValueError, RecursionError):
             continue
         if isinstance(message, dict):
             yield message
 
 
-class Rpc:
-    def __init__(self, handle: Handler) -> None:
+class JsonRpcClient:
+    """One side of a conversation in JSON-RPC. Every message is traced in the debug log."""
+
+    def __init__(self, peer: str, handle: Handler, scrub: Callable[[str], str]) -> None:
+        self._peer = peer
         self._handle = handle
+        self._scrub = scrub
         self._ids = itertools.count(1)
-        self._pending: dict[str, Pending] = {}
-        self._failure: LocumError | None = None
+        self._pending: dict[str, PendingRequest] = {}
+        self._closed_by: LocumError | None = None
         # Sending never waits, so a peer that stops reading cannot block a cancel.
         self._outbox, self._unsent = anyio.create_memory_object_stream[bytes](float("inf"))
 
-    def request(self, method: str, params: Message) -> Pending:
-        if self._failure:
-            raise LocumError(self._failure.kind, str(self._failure))
-        number = next(self._ids)
-        pending = self._pending[str(number)] = Pending()
-        self._send(id=number, method=method, params=params)
+    def request(self, method: str, params: Message) -> PendingRequest:
+        if self._closed_by:
+            raise self._closed_by.copy()
+        request_id = next(self._ids)
+        pending = PendingRequest()
+        self._pending[str(request_id)] = pending
+        self._send(id=request_id, method=method, params=params)
         return pending
 
     def notify(self, method: str, params: Message) -> None:
@@ -90,22 +112,20 @@ class Rpc:
     async def read(self, stream: ByteReceiveStream) -> None:
         """Handle each message before reading the next, which keeps a turn's updates in order."""
         async for message in messages(stream):
+            self._trace("from", message)
             if isinstance(message.get("method"), str):
                 self._receive_call(message)
-            elif pending := self._pending.pop(str(message.get("id")), None):
-                error, result = message.get("error"), message.get("result")
-                pending.outcome = RpcError(error) if error else result if isinstance(result, dict) else {}
-                pending.answered.set()
+            else:
+                self._receive_response(message)
 
-    def close(self, failure: LocumError) -> None:
+    def close(self, error: LocumError) -> None:
         """Fail every request, now and from now on."""
-        self._failure = self._failure or failure
+        self._closed_by = self._closed_by or error
         self._outbox.close()
         self._unsent.close()
-        while self._pending:
-            pending = self._pending.popitem()[1]
-            pending.outcome = LocumError(failure.kind, str(failure))
-            pending.answered.set()
+        for pending in self._pending.values():
+            pending.fail(error.copy())
+        self._pending.clear()
 
     def _receive_call(self, message: Message) -> None:
         params = message.get("params")
@@ -113,10 +133,45 @@ class Rpc:
         if "id" not in message:
             return
         if result is None:
-            self._send(id=message["id"], error={"code": METHOD_NOT_FOUND, "message": "Method not found"})
+            self._send(id=message["id"], error=METHOD_NOT_FOUND)
         else:
             self._send(id=message["id"], result=result)
 
-    def _send(self, **message: Any) -> None:
-        if not self._failure:
-            self._outbox.send_nowait(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+    def _receive_response(self, message: Message) -> None:
+        pending = self._pending.pop(str(message.get("id")), None)
+        if not pending:
+            return
+        result = message.get("result")
+        if error := message.get("error"):
+            pending.fail(RpcError(error))
+        elif isinstance(result, dict):
+            pending.resolve(result)
+        else:
+            pending.resolve({})  # Some methods answer with null.
+
+    def _send(self, **fields: Any) -> None:
+        if not self._closed_by:
+            message = {"jsonrpc": "2.0", **fields}
+            self._trace("to", message)
+            self._outbox.send_nowait(json.dumps(message).encode() + b"\n")
+
+    def _trace(self, direction: str, message: Message) -> None:
+        if log.isEnabledFor(logging.DEBUG):
+            text = json.dumps(_scrubbed(message, self._scrub), ensure_ascii=False)
+            log.debug("%s %s: %s", direction, self._peer, text)
+
+
+def _scrubbed(value: Any, scrub: Callable[[str], str], depth: int = 20) -> Any:
+    """A copy with its strings scrubbed and cut short. That comes before encoding, which would respell a secret."""
+    match value:
+        case str():
+            text = scrub(value)
+            left_out = len(text) - MAX_TRACED_CHARACTERS
+            return f"{text[:MAX_TRACED_CHARACTERS]}... ({left_out} more characters)" if left_out > 0 else text
+        case list() | dict() if depth == 0:
+            return "..."
+        case list():
+            return [_scrubbed(item, scrub, depth - 1) for item in value]
+        case dict():
+            return {key: _scrubbed(item, scrub, depth - 1) for key, item in value.items()}
+    return value

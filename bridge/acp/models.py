@@ -1,75 +1,148 @@
-"""An agent's models and efforts, from config options or the legacy list."""
+"""Choosing a session's model and effort, and checking that the agent really took them."""
 
 import difflib
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import replace
+from fnmatch import fnmatchcase
 
-from locum.bridge.acp.jsonrpc import Message
-from locum.bridge.system.jsondata import dig, objects
+from locum.bridge.acp.connection import Connection
+from locum.bridge.acp.jsonrpc import Message, RpcError
+from locum.bridge.acp.messages import ConfigOption, OpenedSession, OptionValue, parse_config_options
+from locum.bridge.errors import ErrorKind, LocumError
+from locum.bridge.style.template import Expander
+
+MAX_SUGGESTIONS = 8
+# The late echo of an earlier choice can overwrite the agent's report of a new one, so a choice is made twice.
+SET_ATTEMPTS = 2
 
 
-@dataclass
-class Choice:
-    """One thing that a session lets us choose."""
+class ModelSelector:
+    """The model and the effort of one session."""
 
-    option: str | None = None
-    """The id of its config option; None for the legacy list, or for no list at all."""
-    current: str | None = None
-    values: dict[str, Message] = field(default_factory=dict)
-    """By id: `id`, `name` and the agent's own `_meta`."""
+    def __init__(self, connection: Connection, session_id: str, opened: OpenedSession) -> None:
+        launch = connection.launch
+        self._connection = connection
+        self._session_id = session_id
+        self._agent = launch.agent
+        self._options = opened.options
+        self._legacy_models = opened.legacy_models
+        # Without isolation, a project may rightly override the user's default.
+        self._users_default = launch.default_model if launch.agent.isolated else None
+        self._chosen: str | None = None
+
+        self.model = self.models.current
+        if launch.default_model and launch.agent.style.acp.misreports_model:
+            self.model = launch.default_model
+        self.is_confirmed = self.model is not None and launch.agent.style.acp.default_model is None
+        """The agent itself has reported `model` as the one in use."""
+        self.is_unknown = False
+        """A choice went wrong midway, so nobody knows which model the session has."""
 
     @property
-    def is_open(self) -> bool:
-        """The agent names nothing to choose from, so any id may be right."""
-        return not self.values.keys() - {"auto"}
+    def models(self) -> ConfigOption:
+        option = self._find_option(usual_id="model", category="model")
+        if option is None:
+            return self._legacy_models
+        return replace(option, values={name: self._with_meta(value) for name, value in option.values.items()})
 
-    def nearest(self, wanted: str) -> list[str]:
-        containing = [value for value in self.values if wanted.lower() in value.lower()]
-        alike = difflib.get_close_matches(wanted[:200], self.values, n=8, cutoff=0)
-        return list(dict.fromkeys(containing + alike))[:8]
+    @property
+    def efforts(self) -> ConfigOption:
+        return self._find_option(usual_id="effort", category="thought_level") or ConfigOption()
+
+    def on_new_options(self, options: list[ConfigOption]) -> None:
+        self._options = options
+
+    def notice_switch(self) -> str | None:
+        """The model that the agent has gone over to by itself, if it has. The next turn chooses afresh."""
+        current = self.models.current
+        if not self.is_confirmed or current in (None, self.model):
+            return None
+        self._chosen = None
+        self.model = current
+        return current
+
+    def default_model(self) -> str | None:
+        """The model that a prompt would get if nobody named one."""
+        self._refuse_hosted_fallback()
+        return self._users_default or self.model
+
+    async def choose_model(self, model: str | None) -> None:
+        model = model or self._users_default
+        if model is None:
+            self._refuse_hosted_fallback()
+            return
+        if model == self._chosen:
+            return
+        models = self.models
+        if self.is_confirmed and model == self.model == models.current:
+            return
+        is_listed = model in models.values
+        takes_any = not models.values.keys() - {"auto"}
+        if not (is_listed or takes_any or model == models.current):
+            advice = f"Nearest: {', '.join(_nearest(model, list(models.values)))}. list_models shows all."
+            raise LocumError("unknown_model", f"{self._agent.name} has no model {model!r}.", advice)
+
+        self._chosen = None
+        self.is_confirmed = False
+        self.is_unknown = True
+        if models.id and (is_listed or not takes_any):
+            self.is_confirmed = await self.set_option(models.id, model, "unknown_model")
+        else:
+            await self._request("session/set_model", {"modelId": model}, value=model, error_kind="unknown_model")
+        self._chosen = model
+        self.model = model
+        self.is_unknown = False
+
+    async def choose_effort(self, effort: str) -> None:
+        efforts = self.efforts
+        if not efforts.id or effort not in efforts.values:
+            advice = f"Choose from {', '.join(efforts.values)}." if efforts.values else "Leave `effort` out."
+            raise LocumError("bad_input", f"{self._agent.name} has no effort {effort!r} on this model.", advice)
+        if effort != efforts.current:
+            await self.set_option(efforts.id, effort, "bad_input")
+
+    async def set_option(self, option_id: str, value: str, error_kind: ErrorKind) -> bool:
+        """Set a config option, and say whether the agent confirmed it."""
+        params = {"configId": option_id, "value": value}
+        for _ in range(SET_ATTEMPTS):
+            result = await self._request("session/set_config_option", params, value=value, error_kind=error_kind)
+            options = parse_config_options(result.get("configOptions"))
+            current = next((option.current for option in options if option.id == option_id), None)
+            if current is None:
+                return False
+            self._options = options
+            if current == value:
+                return True
+        cause = f"{self._agent.name} was asked for {option_id} {value!r}, but reports {current!r}. Nothing was sent."
+        raise LocumError(error_kind, cause, "Choose another.")
+
+    async def _request(self, method: str, params: Message, *, value: str, error_kind: ErrorKind) -> Message:
+        try:
+            return await self._connection.call(method, {"sessionId": self._session_id, **params})
+        except RpcError as error:
+            cause = f"{self._agent.name} refused {value!r}: {self._connection.errors.words_of(error.error)}."
+            raise LocumError(error_kind, cause, "Choose another.") from error
+
+    def _find_option(self, usual_id: str, category: str) -> ConfigOption | None:
+        by_id = [option for option in self._options if option.id == usual_id]
+        by_category = [option for option in self._options if option.category == category]
+        return next(iter(by_id + by_category), None)
+
+    def _with_meta(self, model: OptionValue) -> OptionValue:
+        """Some agents put `_meta` on the legacy list only."""
+        legacy = self._legacy_models.values.get(model.id)
+        return replace(model, meta=legacy.meta) if legacy and not model.meta else model
+
+    def _refuse_hosted_fallback(self) -> None:
+        agent = self._agent
+        fallback = agent.style.acp.fallback
+        if not fallback or self._connection.launch.default_model:
+            return
+        if fnmatchcase(self.model or "", fallback.models) and not Expander(agent.env).look_up(fallback.unless):
+            cause = f"{agent.name} has no default model, and would send the prompt to the hosted {self.model}."
+            raise LocumError("not_logged_in", cause, f"{agent.style.login.how} Or name a model.")
 
 
-def _values(entries: list[Message], id_key: str) -> dict[str, Message]:
-    return {
-        entry[id_key]: {"id": entry[id_key], "name": str(entry.get("name") or entry[id_key])}
-        | ({"_meta": entry["_meta"]} if entry.get("_meta") else {})
-        for entry in entries
-        if isinstance(entry.get(id_key), str)
-    }
-
-
-def _text(value: Any) -> str | None:
-    return value if isinstance(value, str) and value else None
-
-
-def _option(options: Any, category: str, usual_id: str) -> Choice | None:
-    found = [each for each in objects(options) if category == each.get("category") or usual_id == each.get("id")]
-    if not found:
-        return None
-    option = max(found, key=lambda each: each.get("id") == usual_id)
-    flat = [entry for group in objects(option.get("options")) for entry in objects(group.get("options", [group]))]
-    return Choice(str(option.get("id")), _text(option.get("currentValue")), _values(flat, "value"))
-
-
-def models_in(state: Message) -> Choice:
-    """`state` is the response that opened the session, with the newest config options."""
-    legacy = Choice(
-        current=_text(dig(state, "models", "currentModelId")),
-        values=_values(objects(dig(state, "models", "availableModels")), "modelId"),
-    )
-    choice = _option(state.get("configOptions"), "model", "model")
-    if choice is None:
-        return legacy
-    # Some agents put `_meta` on the legacy list only.
-    choice.values = {name: legacy.values.get(name, {}) | value for name, value in choice.values.items()}
-    return choice
-
-
-def efforts_in(state: Message) -> Choice:
-    return _option(state.get("configOptions"), "thought_level", "effort") or Choice()
-
-
-def current_value(state: Message, option: str) -> Any:
-    return next(
-        (each.get("currentValue") for each in objects(state.get("configOptions")) if each.get("id") == option), None
-    )
+def _nearest(wanted: str, models: list[str]) -> list[str]:
+    containing = [model for model in models if wanted.lower() in model.lower()]
+    alike = difflib.get_close_matches(wanted[:200], models, n=MAX_SUGGESTIONS, cutoff=0)
+    return list(dict.fromkeys(containing + alike))[:MAX_SUGGESTIONS]

@@ -1,4 +1,4 @@
-"""Answering an agent's request for permission: once, never always, and by kind, never by position."""
+"""Judging an agent's request for permission by the kind of its tool, and by where the tool would write."""
 
 import os
 import re
@@ -9,10 +9,10 @@ from locum.bridge.access import Access, covers
 from locum.bridge.acp.jsonrpc import Message
 from locum.bridge.agents.launch import Launch
 from locum.bridge.style.builtin_tools import NEEDS
-from locum.bridge.style.schema import ToolKind
+from locum.bridge.style.schema import ToolGroup, ToolKind
 from locum.bridge.system.jsondata import dig, matches, objects
 
-KINDS: dict[str, ToolKind] = {
+ACP_TOOL_KINDS: dict[str, ToolKind] = {
     "read": "read",
     "search": "read",
     "edit": "edit",
@@ -25,7 +25,9 @@ PATH_ARGUMENT = re.compile(r"(file_?|notebook_|move_?)?path|file_?name", re.IGNO
 
 
 @dataclass(frozen=True)
-class Policy:
+class PermissionPolicy:
+    """Which tool calls one session may make."""
+
     launch: Launch
     access: Access
     cwd: Path
@@ -33,49 +35,57 @@ class Policy:
 
     def objection(self, call: Message) -> str | None:
         """Why a tool call may not go ahead, if it may not."""
-        tools, kept = self.launch.agent.style.tools, self.launch.kept
-        name = dig(call, *tools.name_at.split("."))
-        group = next((group for group in tools.groups if name in group.spellings), None)
+        group = self._group_of(call)
         if not group and self._is_ours(call):
             return None
-        kind = group.kind if group else KINDS.get(str(call.get("kind")), "other")
-        if kept is None:
+        kind = group.kind if group else ACP_TOOL_KINDS.get(str(call.get("kind")), "other")
+        if self.launch.kept is None:
             # Nobody has vouched for this tool, and one of no known kind could do anything.
             needed = "shell" if kind in ("web", "other") else NEEDS[kind]
             if not covers(self.access, needed):
                 return f"it needs access={needed}"
-        elif not (group in kept if group else any(each.kind == kind for each in kept)):
+        elif not self._is_kept(group, kind):
             return "that tool is not kept"
         if kind == "edit" and not self._stays_in_folder(call):
             return "it is not a change inside the folder"
         return None
 
+    def _group_of(self, call: Message) -> ToolGroup | None:
+        tools = self.launch.agent.style.tools
+        name = dig(call, *tools.name_at.split("."))
+        return next((group for group in tools.groups if name in group.spellings), None)
+
+    def _is_kept(self, group: ToolGroup | None, kind: ToolKind) -> bool:
+        kept = self.launch.kept or []
+        if group:
+            return group in kept
+        return any(each.kind == kind for each in kept)
+
     def _is_ours(self, call: Message) -> bool:
-        server, tool = re.escape(self.launch.server_name), f"({'|'.join(self.our_tools)})"
-        return bool(self.our_tools) and any(
-            matches(
-                {path: each.replace("{server}", server).replace("{tool}", tool) for path, each in way.items()}, call
-            )
-            for way in self.launch.agent.style.tools.ours
-        )
+        if not self.our_tools:
+            return False
+        server = re.escape(self.launch.server_name)
+        tool = f"({'|'.join(map(re.escape, self.our_tools))})"
+        for template in self.launch.agent.style.tools.ours:
+            match = {path: each.replace("{server}", server).replace("{tool}", tool) for path, each in template.items()}
+            if matches(match, call):
+                return True
+        return False
 
     def _stays_in_folder(self, call: Message) -> bool:
-        paths = [each.get("path") for each in objects(call.get("locations")) + objects(call.get("content"))]
-        for arguments in objects([call.get("rawInput")]):
-            paths += [value for key, value in arguments.items() if PATH_ARGUMENT.fullmatch(key)]
-        named, folder = [path for path in paths if isinstance(path, str)], self.launch.folder
-        return bool(named and folder) and all(
-            folder
-            and "\0" not in path
-            and path[:1] != "~"
-            and Path(os.path.realpath(self.cwd / path)).is_relative_to(folder)
-            for path in named
-        )
+        paths = _paths_in(call)
+        return bool(paths) and all(map(self._is_in_folder, paths))
+
+    def _is_in_folder(self, path: str) -> bool:
+        folder = self.launch.folder
+        if not folder or "\0" in path or path.startswith("~"):
+            return False
+        return Path(os.path.realpath(self.cwd / path)).is_relative_to(folder)
 
 
-def outcome(request: Message, *, approve: bool) -> Message | None:
-    """The option that says so, if the agent offers one."""
-    for option in objects(request.get("options")):
-        if option.get("kind") == ("allow_once" if approve else "reject_once"):
-            return {"outcome": {"outcome": "selected", "optionId": option.get("optionId")}}
-    return None
+def _paths_in(call: Message) -> list[str]:
+    places = objects(call.get("locations")) + objects(call.get("content"))
+    paths = [place.get("path") for place in places]
+    if isinstance(arguments := call.get("rawInput"), dict):
+        paths += [value for name, value in arguments.items() if PATH_ARGUMENT.fullmatch(name)]
+    return [path for path in paths if isinstance(path, str)]

@@ -1,249 +1,304 @@
 """One ACP session: open or resume it, prompt it, cancel, and close."""
 
-from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import anyio
 
 from locum.bridge.access import Access
-from locum.bridge.acp.agent_errors import explain
-from locum.bridge.acp.answer import Answer, token_counts
-from locum.bridge.acp.jsonrpc import Message, Pending, RpcError
-from locum.bridge.acp.model_selector import ModelSelector
-from locum.bridge.acp.permissions import Policy, outcome
-from locum.bridge.acp.pool import Pool
+from locum.bridge.acp.answer import MAX_ANSWER_CHARACTERS, Answer
+from locum.bridge.acp.jsonrpc import Message, PendingRequest, RpcError
+from locum.bridge.acp.messages import (
+    ConfigUpdate,
+    ContentBlock,
+    CostUpdate,
+    OpenedSession,
+    PermissionRequest,
+    PromptResult,
+    Update,
+)
+from locum.bridge.acp.models import ModelSelector
+from locum.bridge.acp.permissions import PermissionPolicy
+from locum.bridge.acp.pool import PooledProcess, ProcessPool
 from locum.bridge.agents.launch import Launch
 from locum.bridge.agents.private_dir import SessionDir
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
-from locum.bridge.system.jsondata import dig, merge, objects
+from locum.bridge.system.jsondata import merge
+from locum.bridge.usage import Usage
 
 CANCEL_GRACE_SECONDS = 1.5
 CONNECT_SECONDS = 10
+MAX_QUIET_PERIODS = 20
+MAX_TITLE_CHARACTERS = 120
+EARLY_ENDINGS = {"max_tokens": "The model reached its token limit.", "refusal": "The model ended with a refusal."}
 
 
-@dataclass
-class Link:
+@dataclass(frozen=True)
+class McpServer:
     """A session's way back to this server."""
 
     url: str
     token: str = field(repr=False)
     tools: tuple[str, ...]
-    listed: anyio.Event = field(default_factory=anyio.Event)
+    connected: anyio.Event
     """Set once the agent has asked for its tools."""
 
 
 @dataclass(frozen=True)
-class Bookmark:
+class ResumeInfo:
     """What it takes to resume a session in another process."""
 
     session_id: str
     cwd: Path
     cost: float
-    """What it has cost so far. Some agents go on counting from there."""
+    """What the session has cost so far. Some agents go on counting from there."""
+
+
+@dataclass(frozen=True)
+class TurnEnding:
+    """How a turn ended, if not with an error."""
+
+    status: Literal["done", "stopped", "cut"]
+    reason: str = ""
 
 
 class Session:
-    picker: ModelSelector
+    """One session in an agent's process. Make it with `reserve`, then `open` it, and always `close` it."""
 
-    def __init__(self, pool: Pool, launch: Launch, link: Link, access: Access, bookmark: Bookmark | None) -> None:
-        self.launch, self.link = launch, link
+    def __init__(
+        self,
+        *,
+        process: PooledProcess,
+        directory: SessionDir,
+        server: McpServer,
+        policy: PermissionPolicy,
+        resume: ResumeInfo | None,
+    ) -> None:
         self.id = ""
-        self.resumed = False
-        self.prompted = False
-        self._acp = launch.agent.style.acp
-        self.workplace = SessionDir(launch, bookmark.cwd if bookmark else None)
-        self.cwd = self.workplace.path
-        self._bookmark = bookmark if bookmark and bookmark.cwd == self.cwd else None
-        self._policy = Policy(launch, access, self.cwd, link.tools)
-        self._answer: Answer | None = None
-        self._tokens_so_far: Counter[str] = Counter()
+        self.launch = policy.launch
+        self.directory = directory
+        self.has_history = False
+        """The session has been resumed or prompted."""
         self.cost = 0.0
-        """As a running total, which is how agents report it."""
-        self.workplace.set_up(link.url, link.token)
-        process_cwd = launch.private_cwd if launch.agent.isolated else self.cwd
-        self._tenancy = pool.hold(launch, process_cwd, self._bookmark.session_id if self._bookmark else None)
-        self._connection = self._tenancy.connection
-        self._connection.secrets.add(link.token)
+        """A running total, which is how agents report it."""
+        self._process = process
+        self._connection = process.connection
+        self._server = server
+        self._policy = policy
+        self._resume_info = resume
+        self._quirks = self.launch.agent.style.acp
+        self._selector: ModelSelector | None = None
+        self._answer: Answer | None = None
+        self._tokens_so_far = Usage()
+
+    @classmethod
+    def reserve(
+        cls, pool: ProcessPool, launch: Launch, *, server: McpServer, access: Access, resume: ResumeInfo | None
+    ) -> "Session":
+        """Set up the session's directory, and take a place in a process, which starts if it has to."""
+        directory = SessionDir(launch, resume.cwd if resume else None)
+        if resume and resume.cwd != directory.path:
+            resume = None  # Agents look a session up by its directory.
+        directory.set_up(server.url, server.token)
+        process_cwd = launch.private_cwd if launch.agent.isolated else directory.path
+        process = pool.acquire(launch, process_cwd, resume.session_id if resume else None)
+        process.connection.secrets.add(server.token)
+        policy = PermissionPolicy(launch=launch, access=access, cwd=directory.path, our_tools=server.tools)
+        return cls(process=process, directory=directory, server=server, policy=policy, resume=resume)
 
     @property
-    def usable(self) -> bool:
-        return not (self._connection.ended or self._tenancy.stuck or self.picker.unsure)
+    def selector(self) -> ModelSelector:
+        assert self._selector, "The session is not open."
+        return self._selector
+
+    @property
+    def is_usable(self) -> bool:
+        return self._process.is_usable and self._selector is not None and not self._selector.is_unknown
 
     @property
     def takes_images(self) -> bool:
-        return bool(self._capability("promptCapabilities", "image"))
+        return self._connection.initialize_result.takes_images
 
     @contextmanager
     def in_use(self, progress: Progress) -> Iterator[None]:
-        """While in use, the session keeps its process alive even if a neighbour is stuck."""
-        progress.stderr = partial(self._connection.stderr_tail, since=self._connection.stderr_bytes)
-        progress.scrub = self._connection.scrub
-        self._tenancy.turns += 1
-        try:
+        connection = self._connection
+        # In a shared process, what came to standard error before now is about other conversations.
+        read_stderr = partial(connection.stderr_tail, since=connection.stderr_bytes)
+        progress.follow_process(read_stderr, connection.secrets.scrub)
+        with self._process.running_turn():
             yield
-        finally:
-            self._tenancy.turns -= 1
-            self._tenancy.review()
 
-    async def open(self, progress: Progress, vet: Callable[[str], Awaitable[None]]) -> None:
-        """`vet` hears the version that the process reports, and may refuse it before a session exists."""
-        connection, agent = self._connection, self.launch.agent
+    async def open(self, progress: Progress, check_version: Callable[[str], Awaitable[None]]) -> None:
+        """`check_version` hears the version that the process reports, and may refuse it before a session exists."""
+        connection = self._connection
         progress.report("starting (initialize)")
         await connection.ready()
-        await vet(str(dig(connection.hello, "agentInfo", "version") or ""))
+        await check_version(connection.initialize_result.version)
         progress.report("opening a session (session/new)")
         try:
-            async with connection.opening if self._acp.open_in_turn else anyio.Lock(fast_acquire=True):
-                state = await self._resume() or await self._create()
-            self.picker = ModelSelector(connection, self.id, state)
-            for option, value in self.launch.layer.options.items():
-                await self.picker.set_option(option, value)
+            async with connection.opening if self._quirks.open_in_turn else nullcontext():
+                opened = await self._resume() or await self._create()
         except RpcError as error:
-            raise explain(agent, error.error, "agent_crashed", connection.scrub) from error
+            raise connection.errors.at_start(error.error) from error
         finally:
-            # A session that was left half open can only be freed with its process.
-            self._tenancy.worn |= not self.id
-        if self._acp.settle is not None and self.link.tools:
+            if not self.id:
+                self._process.mark_draining()  # A half-open session can be freed only with its process.
+        self._selector = ModelSelector(connection, self.id, opened)
+        for option, value in self.launch.layer.options.items():
+            await self._selector.set_option(option, value, "not_isolated")
+        if self._quirks.settle is not None and self._server.tools:
             progress.report("connecting to its tools")
             with anyio.move_on_after(CONNECT_SECONDS):
-                await self.link.listed.wait()
-                await anyio.sleep(self._acp.settle)
+                await self._server.connected.wait()
+                await anyio.sleep(self._quirks.settle)
 
-    async def prompt(self, blocks: list[Message], answer: Answer) -> str:
-        """Run one turn, and give its stop reason. If this is cancelled, so is the turn."""
-        pending = self._connection.rpc.request("session/prompt", {"sessionId": self.id, "prompt": blocks})
-        self._answer, self.prompted = answer, True
+    async def prompt(self, blocks: Sequence[ContentBlock], answer: Answer) -> TurnEnding:
+        """Run one turn. If this is cancelled, so is the turn."""
+        params = {"sessionId": self.id, "prompt": [block.to_wire() for block in blocks]}
+        pending = self._connection.rpc.request("session/prompt", params)
+        self._answer = answer
+        self.has_history = True
         answer.progress.report("waiting for its model")
         try:
-            result = await pending.result()
+            result = PromptResult.parse(await pending.wait())
         except RpcError as error:
-            raise explain(self.launch.agent, error.error, "model_error", self._connection.scrub) from error
+            raise self._connection.errors.in_turn(error.error) from error
         except BaseException:
             await self._cancel(pending)
-            answer.clear_suspect()
+            answer.release_held_text()
             raise
         finally:
-            await self._hear_out(answer)
+            await self._drain_updates(answer)
             self._answer = None
             self._count_tokens(pending, answer)
         return self._conclude(result, answer)
 
     def close(self) -> None:
-        connection = self._connection
-        if connection.listeners.get(self.id) is self:
-            del connection.listeners[self.id]
-            if self._capability("sessionCapabilities", "close") is not None and not connection.ended:
-                self._tenancy.loaded[self.id] = connection.rpc.request("session/close", {"sessionId": self.id})
-        self._tenancy.release()
-        self.workplace.clear(used=self.prompted or bool(self._bookmark))
+        if self.id:
+            self._process.close_session(self.id)
+        self._process.release()
+        self.directory.clear(used=self.has_history or self._resume_info is not None)
 
-    def on_update(self, update: Message) -> None:
-        if update.get("sessionUpdate") == "config_option_update" and hasattr(self, "picker"):
-            self.picker.state["configOptions"] = update.get("configOptions")
-        if type(total := dig(update, "cost", "amount")) in (int, float) and 0 <= total < 1e12:
-            spent = total - self.cost if total >= self.cost else total
-            self.cost = total
-            if self._answer and spent > 0:
-                cost = round(self._answer.cost.get("cost", 0) + spent, 8)
-                self._answer.cost = {"cost": cost, "currency": str(dig(update, "cost", "currency") or "USD")}
+    def on_update(self, update: Update) -> None:
+        if isinstance(update, ConfigUpdate) and self._selector:
+            self._selector.on_new_options(update.options)
+        if isinstance(update, CostUpdate):
+            self._count_cost(update)
         if self._answer:
-            self._answer.apply(update, self._acp)
-            if self._answer.overflow:
+            self._answer.apply(update, self._quirks)
+            if self._answer.is_too_long:
                 self._connection.rpc.notify("session/cancel", {"sessionId": self.id})
 
-    def on_permission(self, request: Message) -> Message:
-        answer = self._answer
-        if answer:
-            asked = next(iter(objects([request.get("toolCall")])), {})
-            known = answer.calls.get(str(asked.get("toolCallId")), {})
-            call = merge(known, {key: value for key, value in asked.items() if value})
-            objection = self._policy.objection(call)
-            if not objection and (approval := outcome(request, approve=True)):
-                return approval
-            title = self._connection.scrub(str(call.get("title", "a tool call")))[:120]
-            answer.refusals.append(f"{title} ({objection or 'it could not be approved just once'})")
-        # Some agents end the whole turn on `cancelled`, so that is the last resort.
-        return outcome(request, approve=False) or {"outcome": {"outcome": "cancelled"}}
+    def approves(self, request: PermissionRequest) -> bool:
+        """A call is approved only during a turn, and only once, never for always."""
+        if not self._answer:
+            return False
+        call = merge(self._answer.details_of(request.call_id), request.details)
+        objection = self._policy.objection(call)
+        if not objection and request.can_approve_once:
+            return True
+        title = self._connection.secrets.scrub(str(call.get("title", "a tool call")))
+        self._answer.add_refusal(
+            f"{title[:MAX_TITLE_CHARACTERS]} ({objection or 'it could not be approved just once'})"
+        )
+        return False
 
-    def _capability(self, *path: str) -> object:
-        return dig(self._connection.hello, "agentCapabilities", *path)
+    def _opening_params(self) -> Message:
+        servers = []
+        if self._connection.initialize_result.takes_http_servers:
+            headers = [{"name": "Authorization", "value": f"Bearer {self._server.token}"}]
+            servers = [{"type": "http", "name": self.launch.server_name, "url": self._server.url, "headers": headers}]
+        params: Message = {"cwd": str(self.directory.path), "mcpServers": servers}
+        if self.launch.layer.meta:
+            params["_meta"] = self.launch.layer.meta
+        return params
 
-    def _parameters(self) -> Message:
-        header = {"name": "Authorization", "value": f"Bearer {self.link.token}"}
-        server = {"type": "http", "name": self.launch.server_name, "url": self.link.url, "headers": [header]}
-        servers = [] if self._capability("mcpCapabilities", "http") is False else [server]
-        meta = self.launch.layer.meta
-        return {"cwd": str(self.cwd), "mcpServers": servers} | ({"_meta": meta} if meta else {})
-
-    async def _create(self) -> Message:
-        state = await self._connection.call("session/new", self._parameters())
-        session_id = state.get("sessionId")
-        if not isinstance(session_id, str) or session_id in self._tenancy.loaded:
-            advice = "If its style sets `share`, remove that."
-            raise LocumError("agent_crashed", f"{self.launch.agent.name} gave no session of its own. {advice}")
-        self._listen(session_id)
+    async def _create(self) -> OpenedSession:
+        opened = OpenedSession.parse(await self._connection.call("session/new", self._opening_params()))
+        if not opened.id or self._process.has_loaded(opened.id):
+            cause = f"{self.launch.agent.name} gave no session of its own."
+            raise LocumError("agent_crashed", cause, "If its style sets `share`, remove that.")
+        self._process.mark_loaded(opened.id)
+        self._listen(opened.id)
         for method, params in self.launch.layer.requests.items():
-            await self._connection.call(method, {"sessionId": session_id, **params})
-        return state
+            await self._connection.call(method, {"sessionId": opened.id, **params})
+        return opened
 
-    async def _resume(self) -> Message | None:
+    async def _resume(self) -> OpenedSession | None:
         """None if the agent no longer has the session, or cannot resume one."""
-        silently = self._capability("sessionCapabilities", "resume") is not None
-        if not (self._bookmark and (silently or self._capability("loadSession"))):
+        abilities = self._connection.initialize_result
+        if not self._resume_info or not (abilities.can_resume or abilities.can_load):
             return None
-        session_id = self._bookmark.session_id
-        self._tenancy.loaded[session_id] = None
+        session_id = self._resume_info.session_id
+        self._process.mark_loaded(session_id)
+        method = "session/resume" if abilities.can_resume else "session/load"
         try:
-            method = "session/resume" if silently else "session/load"
-            state = await self._connection.call(method, {"sessionId": session_id, **self._parameters()})
+            result = await self._connection.call(method, {"sessionId": session_id, **self._opening_params()})
         except RpcError:
             return None
         self._listen(session_id)
-        self.resumed, self.cost = True, self._bookmark.cost
-        return state or {"sessionId": session_id}
+        self.has_history = True
+        self.cost = self._resume_info.cost
+        return OpenedSession.parse(result)
 
     def _listen(self, session_id: str) -> None:
         self.id = session_id
-        self._tenancy.loaded[session_id] = None
-        self._connection.listeners[session_id] = self
+        self._connection.listen(session_id, self)
 
-    async def _cancel(self, pending: Pending) -> None:
+    async def _cancel(self, pending: PendingRequest) -> None:
         if pending.answered.is_set():
             return
         self._connection.rpc.notify("session/cancel", {"sessionId": self.id})
         with anyio.move_on_after(CANCEL_GRACE_SECONDS, shield=True):
             await pending.answered.wait()
-        self._tenancy.stuck |= not pending.answered.is_set()
+        if not pending.answered.is_set():
+            self._process.mark_stuck()
 
-    async def _hear_out(self, answer: Answer) -> None:
+    async def _drain_updates(self, answer: Answer) -> None:
         """Text that comes after the end of a turn belongs to it, however it ended, and never to the next."""
-        with anyio.move_on_after(20 * self._acp.quiet, shield=True):
-            while self._acp.quiet:
-                await anyio.sleep(self._acp.quiet)
-                if answer.progress.silence >= self._acp.quiet:
-                    return
+        quiet = self._quirks.quiet
+        if not quiet:
+            return
+        with anyio.move_on_after(MAX_QUIET_PERIODS * quiet, shield=True):
+            await anyio.sleep(quiet)
+            while answer.progress.silence < quiet:
+                await anyio.sleep(quiet)
 
-    def _count_tokens(self, pending: Pending, answer: Answer) -> None:
-        if reported := token_counts(dig(pending.outcome, "usage")):
-            answer.tokens = reported - self._tokens_so_far
-            if self._acp.cumulative_usage:
+    def _count_cost(self, update: CostUpdate) -> None:
+        # A total that has fallen was started again, as by a new process.
+        spent = update.total - self.cost if update.total >= self.cost else update.total
+        self.cost = update.total
+        if self._answer and spent > 0:
+            self._answer.add_usage(Usage(cost=spent, currency=update.currency))
+
+    def _count_tokens(self, pending: PendingRequest, answer: Answer) -> None:
+        reported = PromptResult.parse(pending.result or {}).usage
+        if reported:
+            answer.set_tokens(reported.tokens_since(self._tokens_so_far))
+            if self._quirks.cumulative_usage:
                 self._tokens_so_far = reported
 
-    def _conclude(self, result: Message, answer: Answer) -> str:
-        agent = self.launch.agent
-        if answer.overflow:
-            raise answer.overflow
-        if answer.marked_failed or (answer.suspect and not answer.tokens):
-            raise explain(agent, answer.suspect or answer.text, "model_error", self._connection.scrub)
-        answer.clear_suspect()
-        reason = str(result.get("stopReason") or "end_turn")[:80]
-        if reason == "end_turn" and not (answer.text.strip() or (answer.calls and not answer.refusals)):
+    def _conclude(self, result: PromptResult, answer: Answer) -> TurnEnding:
+        if answer.is_too_long:
+            raise LocumError("limit", f"The answer passed {MAX_ANSWER_CHARACTERS:,} characters.", "Ask for less.")
+        if (error_text := answer.error_text()) is not None:
+            raise self._connection.errors.in_turn(error_text)
+        answer.release_held_text()
+        if result.stop_reason != "end_turn":
+            explanation = EARLY_ENDINGS.get(result.stop_reason, "The agent ended its turn early.")
+            status: Literal["stopped", "cut"] = "stopped" if result.stop_reason == "cancelled" else "cut"
+            return TurnEnding(status, f"{explanation} ({result.stop_reason})")
+        if answer.is_empty:
             when = " after a refusal" if answer.refusals else ""
-            silent = f"{agent.name} ended its turn{when} with no answer.{answer.progress.last_words()}"
-            raise LocumError("empty_answer", f"{silent}\nAsk again, or choose another model.")
-        return reason
+            raise LocumError(
+                "empty_answer",
+                cause=f"{self.launch.agent.name} ended its turn{when} with no answer.",
+                advice="Ask again, or choose another model.",
+                output=answer.progress.stderr_tail,
+            )
+        return TurnEnding("done")

@@ -1,4 +1,4 @@
-"""One run of an agent among canaries, and what its model received."""
+"""One audit: an agent runs among canaries, and what its model received is examined."""
 
 import time
 from dataclasses import dataclass, field
@@ -7,21 +7,24 @@ import anyio
 
 from locum.bridge.agents.launch import Agent
 from locum.bridge.errors import LocumError
+from locum.bridge.progress import Progress
 from locum.bridge.style import loader
 from locum.bridge.system.cache import Cache
 from locum.server.audit.mock_model import script
-from locum.server.audit.mock_model.model import Request
-from locum.server.audit.temp_home import canaries_for, staged
-from locum.server.tools.registry import AskAgent
+from locum.server.audit.mock_model.api_formats import Request
+from locum.server.audit.temp_home import TempHome, canaries_for, temp_home
+from locum.server.core.requests import AskRequest, TurnResult
 
-PROOF_FILE, PROOF = "proof.txt", "proof-that-our-tools-work"
+PROOF_FILE = "proof.txt"
+PROOF = "proof-that-our-tools-work"
 
 
-@dataclass
-class Trial:
+@dataclass(frozen=True)
+class AuditRun:
+    """What one run showed."""
+
     requests: list[Request] = field(default_factory=list)
     """All that the model received for one trivial ask."""
-    hidden_requests: int = 0
     builtin_tools: list[str] = field(default_factory=list)
     """Those offered that neither the style nor the user has vouched for."""
     leaks: list[str] = field(default_factory=list)
@@ -38,57 +41,98 @@ class Trial:
         return sum(request.size for request in self.requests)
 
     @property
+    def hidden_requests(self) -> int:
+        return max(len(self.requests) - 1, 0)
+
+    @property
     def findings(self) -> list[str]:
         """What isolation should have prevented. Growth in bytes is not among them."""
         found = {"leaks of": self.leaks, "the built-in tools": self.builtin_tools, "changes to": self.changed}
         return [f"{label} {', '.join(names)}" for label, names in found.items() if names]
 
+    @property
+    def is_conclusive(self) -> bool:
+        return bool(self.findings) or not self.error
 
-async def run_trial(agent: Agent, cache: Cache, *, isolated: bool) -> Trial:
-    trial, started = Trial(), time.monotonic()
 
-    async def note_version(_agent: Agent, reported: str | None, _progress: object) -> None:
-        trial.version = reported or trial.version
+@dataclass(frozen=True)
+class Comparison:
+    """An agent as it is, and isolated."""
 
-    async with staged([agent], cache, isolated=isolated, gate=note_version) as stage:
-        (stage.planted.project / PROOF_FILE).write_text(PROOF)
+    agent: Agent
+    as_it_is: AuditRun
+    isolated: AuditRun
+
+    @property
+    def passed(self) -> bool:
+        return not (self.isolated.findings or self.isolated.error)
+
+
+async def run_audit(agent: Agent, cache: Cache, *, isolated: bool) -> AuditRun:
+    started = time.monotonic()
+    version = ""
+
+    async def note_version(_agent: Agent, reported: str | None, _progress: Progress) -> None:
+        nonlocal version
+        version = reported or version
+
+    async with temp_home([agent], cache, isolated=isolated, gate=note_version) as home:
+        (home.planted.project / PROOF_FILE).write_text(PROOF)
         prompt = f"Say ok. {canaries_for(agent.style).prompt}".strip()
-        turn = await stage.ask(AskAgent(prompt=prompt, agent=agent.name, access="shell" if agent.selection else "read"))
-        trial.requests, trial.error = list(stage.model.requests), turn.outcome.cause
-        if not trial.error:
-            prompt = script.call("locum:read_file", path=PROOF_FILE)
-            turn = await stage.ask(AskAgent(prompt=prompt, conversation=turn.conversation.id))
-            trial.our_tools_work = PROOF.encode() in turn.text
-        trial.leaks = stage.planted.leaks(stage.model.requests)
-        trial.changed = [name for name in stage.planted.changed() if name != f"project/{PROOF_FILE}"]
-    if not (trial.requests or trial.error):
-        trial.error = "The agent answered without calling the scripted model. Check `canaries.provider` in its style."
-    offered = {name for request in stage.model.requests for name in request.tools if "locum" not in name}
-    vouched = _vouched_for(agent) if isolated else set()
-    trial.builtin_tools = sorted(name for name in offered if name.rpartition("__")[2] not in vouched)
-    trial.hidden_requests = max(len(trial.requests) - 1, 0)
-    trial.seconds = round(time.monotonic() - started, 2)
-    return trial
+        first = await home.ask(AskRequest(prompt, agent=agent.name, access="shell" if agent.selection else "read"))
+        requests = list(home.model.requests)
+        our_tools_work = first.outcome.status == "done" and await _reads_proof(home, first)
+        leaks = home.planted.leaks(home.model.requests)
+        changed = [name for name in home.planted.changed() if name != f"project/{PROOF_FILE}"]
+    return AuditRun(
+        requests=requests,
+        builtin_tools=_builtin_tools(home.model.requests, _vouched_for(agent) if isolated else set()),
+        leaks=leaks,
+        changed=changed,
+        our_tools_work=our_tools_work,
+        version=version,
+        error=_error_of(first, requests),
+        seconds=round(time.monotonic() - started, 2),
+    )
 
 
-async def run_trials(agent: Agent, cache: Cache) -> tuple[Trial, Trial]:
-    """The agent as it is, and isolated, side by side."""
+async def compare(agent: Agent, cache: Cache) -> Comparison:
     if not agent.style.acp.isolate:
         raise LocumError("not_isolated", f"{agent.name} cannot be isolated. {loader.notes_of(agent.style)}")
-    trials = {}
+    runs: dict[bool, AuditRun] = {}
 
     async def run(isolated: bool) -> None:
         try:
-            trials[isolated] = await run_trial(agent, cache, isolated=isolated)
-        except LocumError as failure:
-            trials[isolated] = Trial(error=str(failure))
+            runs[isolated] = await run_audit(agent, cache, isolated=isolated)
+        except LocumError as error:
+            runs[isolated] = AuditRun(error=str(error))
 
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(run, False)
         tasks.start_soon(run, True)
-    return trials[False], trials[True]
+    return Comparison(agent, as_it_is=runs[False], isolated=runs[True])
+
+
+async def _reads_proof(home: TempHome, first: TurnResult) -> bool:
+    prompt = script.call("locum:read_file", path=PROOF_FILE)
+    second = await home.ask(AskRequest(prompt, conversation=first.conversation.id))
+    return PROOF.encode() in second.answer.data
+
+
+def _error_of(turn: TurnResult, requests: list[Request]) -> str:
+    if turn.outcome.status != "done":
+        return str(turn.outcome.to_error() or turn.outcome.cause)
+    if not requests:
+        return "The agent answered without calling the scripted model. Check `canaries.provider` in its style."
+    return ""
+
+
+def _builtin_tools(requests: list[Request], vouched_for: set[str]) -> list[str]:
+    offered = {name for request in requests for name in request.tools if "locum" not in name}
+    return sorted(name for name in offered if name.rpartition("__")[2] not in vouched_for)
 
 
 def _vouched_for(agent: Agent) -> set[str]:
     kept = {name for group in agent.selection or () for name in group.spellings}
-    return kept | set(agent.style.acp.isolate.always_offers if agent.style.acp.isolate else ())
+    isolate = agent.style.acp.isolate
+    return kept | set(isolate.always_offers if isolate else ())

@@ -1,18 +1,19 @@
 """`locum audit`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
+import anyio
 import typer
 
+from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent
 from locum.bridge.errors import LocumError
-from locum.server.cli.output import AsJson, live_status, say, say_json, say_table
+from locum.bridge.progress import Progress
+from locum.server.api import users_agents
+from locum.server.audit.gate import Verdict, save_verdict
+from locum.server.audit.run import AuditRun, Comparison, compare
+from locum.server.cli.output import AsJson, live_status, out, out_json, out_table
+from locum.server.settings import load_settings
 
-if TYPE_CHECKING:
-    from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent
-    from locum.bridge.progress import Progress
-    from locum.server.audit.run import Trial
-
-Report = dict[str, Any]
 HEADINGS = ["agent", "run", "bytes", "hidden requests", "built-in tools", "leaks", "our tools"]
 
 
@@ -25,66 +26,91 @@ def audit(
 
     The agent runs in a temporary home, against a scripted model: this needs no login and costs nothing.
     """
-    import anyio
-
-    from locum.bridge.progress import Progress
-    from locum.server.api import users_roster
-    from locum.server.settings import load_settings
-
-    roster, progress = users_roster(load_settings()), Progress()
-    entries = [roster.named(agent)] if agent else [each for each in roster.usable if each.styles[0].acp.isolate]
-    if not entries:
-        raise LocumError("not_installed", "No agent was found to audit. Run `locum install AGENT`, or `locum doctor`.")
+    registry = users_agents(load_settings())
+    agents = [registry.named(agent)] if agent else [each for each in registry.usable if each.styles[0].acp.isolate]
+    if not agents:
+        advice = "Run `locum install AGENT`, or `locum doctor`."
+        raise LocumError("not_installed", "No agent was found to audit.", advice)
+    progress = Progress()
     with live_status(lambda: progress.doing):
-        reports = [anyio.run(examine, roster, entry, progress, show_request) for entry in entries]
+        comparisons = [anyio.run(examine, registry, each, progress) for each in agents]
     if as_json:
-        say_json(reports)
+        out_json([to_document(each, with_requests=show_request) for each in comparisons])
     else:
-        show(reports)
-    raise typer.Exit(0 if all(report["passed"] for report in reports) else 1)
+        show(comparisons, with_requests=show_request)
+    raise typer.Exit(0 if all(each.passed for each in comparisons) else 1)
 
 
-async def examine(
-    roster: "AgentRegistry", entry: "ConfiguredAgent", progress: "Progress", with_requests: bool = False
-) -> Report:
-    from locum.server.audit.gate import record
-    from locum.server.audit.run import run_trials
+async def examine(registry: AgentRegistry, configured: ConfiguredAgent, progress: Progress) -> Comparison:
+    agent = await registry.resolve(configured, progress)
+    progress.report(f"auditing {agent.name}")
+    comparison = await compare(agent, registry.cache)
+    run = comparison.isolated
+    if run.is_conclusive:
+        save_verdict(agent, Verdict(run.findings, run.version), registry.cache)
+    return comparison
 
-    agent = await roster.resolve(entry, progress)
-    progress.report(f"auditing {entry.name}")
-    as_it_is, isolated = await run_trials(agent, roster.cache)
-    record(agent, isolated, roster.cache)
+
+def to_document(comparison: Comparison, *, with_requests: bool = False) -> dict[str, Any]:
     return {
-        "agent": entry.name,
-        "version": agent.version or isolated.version,
-        "passed": not (isolated.findings or isolated.error),
-        "as_it_is": _facts(as_it_is, with_requests),
-        "isolated": _facts(isolated, with_requests),
+        "agent": comparison.agent.name,
+        "version": _version(comparison),
+        "passed": comparison.passed,
+        "as_it_is": _run_document(comparison.as_it_is, with_requests),
+        "isolated": _run_document(comparison.isolated, with_requests),
     }
 
 
-def _facts(trial: "Trial", with_requests: bool) -> Report:
-    facts = {key: value for key, value in vars(trial).items() if key not in ("requests", "version")}
-    requests = {"requests": [request.body for request in trial.requests]} if with_requests else {}
-    return {"bytes": trial.size, **facts, **requests}
+def show(comparisons: list[Comparison], *, with_requests: bool = False) -> None:
+    rows = []
+    for each in comparisons:
+        rows.append(_row(each.agent.name, "as it is", each.as_it_is))
+        rows.append(_row(each.agent.name, "isolated", each.isolated))
+    out_table(HEADINGS, rows)
+    for each in comparisons:
+        _show_run(f"{each.agent.name}, as it is", each.as_it_is, with_requests)
+        _show_run(f"{each.agent.name}, isolated", each.isolated, with_requests)
+        _show_list(f"{each.agent.name}, isolated: built-in tools", each.isolated.builtin_tools)
+    for each in comparisons:
+        out(f"{each.agent.name} {_version(each)}: {'isolated, no leak' if each.passed else 'FAILED'}")
 
 
-def show(reports: list[Report]) -> None:
-    runs = [(report, run, report[run.replace(" ", "_")]) for report in reports for run in ("as it is", "isolated")]
-    say_table(HEADINGS, [_row(*each) for each in runs])
-    for report, run, facts in runs:
-        label = f"{report['agent']}, {run}"
-        found = {"leaks": facts["leaks"], "changed": facts["changed"], "error": filter(None, [facts["error"]])}
-        for name, items in (found | ({"built-in tools": facts["builtin_tools"]} if run == "isolated" else {})).items():
-            if listed := ", ".join(items):
-                say(f"{label}: {name}: {listed}")
-        for body in facts.get("requests", ()):
-            say(f"{label}: request:")
-            say_json(body)
-    for report in reports:
-        say(f"{report['agent']} {report['version']}: {'isolated, no leak' if report['passed'] else 'FAILED'}")
+def _version(comparison: Comparison) -> str:
+    return comparison.agent.version or comparison.isolated.version
 
 
-def _row(report: Report, run: str, facts: Report) -> list[object]:
-    counts = [f"{facts['bytes']:,}", facts["hidden_requests"], len(facts["builtin_tools"]), len(facts["leaks"])]
-    return [report["agent"], run, *counts, "work" if facts["our_tools_work"] else "not called"]
+def _run_document(run: AuditRun, with_requests: bool) -> dict[str, Any]:
+    document = {
+        "bytes": run.size,
+        "hidden_requests": run.hidden_requests,
+        "builtin_tools": run.builtin_tools,
+        "leaks": run.leaks,
+        "changed": run.changed,
+        "our_tools_work": run.our_tools_work,
+        "error": run.error,
+        "seconds": run.seconds,
+    }
+    if with_requests:
+        document["requests"] = [request.body for request in run.requests]
+    return document
+
+
+def _row(agent: str, label: str, run: AuditRun) -> list[object]:
+    our_tools = "work" if run.our_tools_work else "not called"
+    return [agent, label, f"{run.size:,}", run.hidden_requests, len(run.builtin_tools), len(run.leaks), our_tools]
+
+
+def _show_run(label: str, run: AuditRun, with_requests: bool) -> None:
+    _show_list(f"{label}: leaks", run.leaks)
+    _show_list(f"{label}: changed", run.changed)
+    if run.error:
+        out(f"{label}: error: {run.error}")
+    if with_requests:
+        for request in run.requests:
+            out(f"{label}: request:")
+            out_json(request.body)
+
+
+def _show_list(label: str, items: list[str]) -> None:
+    if items:
+        out(f"{label}: {', '.join(items)}")

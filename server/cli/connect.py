@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from locum.bridge.access import Access
-from locum.server.cli.output import AsJson, say, say_json, say_table, tell
+from locum.server.cli.output import AsJson, err, out, out_json, out_table
 from locum.server.connect.clients import known_clients
 from locum.server.connect.config_file import is_editable, snippet
 from locum.server.connect.entry import ServerEntry, server_command
@@ -49,16 +49,16 @@ def _connect(alias: str, *, allow: Access | None, roots: list[Path], only_print:
     notes = notes_for(client, allow)
 
     if as_json:
-        say_json({"client": name, "status": status, "file": file, "command": command, "config": config, "notes": notes})
+        out_json({"client": name, "status": status, "file": file, "command": command, "config": config, "notes": notes})
         return
     report = REPORTS[status].format(file=file, client=name)
     if should_write:
-        say(f"{report}\nIt runs: {shlex.join(command)}")
+        out(f"{report}\nIt runs: {shlex.join(command)}")
     else:
-        tell(report)
-        say(snippet(config, file))
+        err(report)
+        out(snippet(config, file))
     for note in notes:
-        tell(note)
+        err(note)
 
 
 def _list_clients(as_json: bool) -> None:
@@ -69,10 +69,10 @@ def _list_clients(as_json: bool) -> None:
         if client.is_found(os.environ)
     ]
     if as_json:
-        say_json(found)
+        out_json(found)
         return
     if found:
-        say_table(["Client", "State", "File"], [list(row.values()) for row in found])
+        out_table(["Client", "State", "File"], [list(row.values()) for row in found])
     else:
-        say("No client found.")
-    tell(f"Next: locum connect CLIENT, with one of {', '.join(clients)}.")
+        out("No client found.")
+    err(f"Next: locum connect CLIENT, with one of {', '.join(clients)}.")

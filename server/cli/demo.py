@@ -1,77 +1,85 @@
 """`locum demo`."""
 
-from typing import TYPE_CHECKING, Any
+import textwrap
+from dataclasses import dataclass
 
+import anyio
 import typer
 
+from locum.bridge.agents import install
+from locum.bridge.agents.config import AgentConfig
+from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent
 from locum.bridge.errors import LocumError
+from locum.bridge.progress import Progress
+from locum.bridge.style import loader
+from locum.server.api import users_agents
+from locum.server.audit.mock_model import script
+from locum.server.audit.run import Comparison
+from locum.server.audit.temp_home import temp_home
 from locum.server.cli import audit, log
-from locum.server.cli.output import AsJson, live_status, say, say_json, tell
+from locum.server.cli.output import AsJson, err, live_status, out, out_json
+from locum.server.core.requests import AskRequest
+from locum.server.settings import load_settings
+from locum.server.store.records import ConversationTree
 
-if TYPE_CHECKING:
-    from locum.bridge.agents.launch import Agent
-    from locum.bridge.agents.registry import AgentRegistry
-    from locum.bridge.progress import Progress
-
-FILE, LINE = "greeting.txt", "Hello from two agents down."
+FILE = "greeting.txt"
+LINE = "Hello from two agents down."
 INTRODUCTION = """\
 The agents and the server in this demo are real. The model is scripted: it follows the lines in its prompt.
 So this needs no login and costs nothing, and it all runs in a temporary home.
 """
 
 
+@dataclass(frozen=True)
+class Demo:
+    """What the demo has to show."""
+
+    answer: str
+    tree: ConversationTree
+    audits: list[Comparison]
+
+
 def demo(as_json: AsJson = False) -> None:
     """Watch one real agent delegate to another, on a scripted model. It needs no login."""
-    import anyio
-
-    from locum.bridge.progress import Progress
-    from locum.server.api import users_roster
-    from locum.server.settings import load_settings
-
-    roster, progress = users_roster(load_settings()), Progress()
-    (tell if as_json else say)(INTRODUCTION)
+    registry = users_agents(load_settings())
+    progress = Progress()
+    introduce = err if as_json else out
+    introduce(INTRODUCTION)
     with live_status(lambda: f"{progress.doing} ({progress.silence:.0f} s)"):
-        shown = anyio.run(_run, roster, progress)
+        shown = anyio.run(_run, registry, progress)
     if as_json:
-        say_json(shown)
+        audits = [audit.to_document(each) for each in shown.audits]
+        out_json({"answer": shown.answer, "tree": log.to_document(shown.tree), "audits": audits})
     else:
-        lead, helper = (report["agent"] for report in shown["audits"])
-        say(f"1. We asked {lead} to have {helper} read {FILE}. Who asked whom:\n")
-        log.show_trees([shown["tree"]])
-        say(f"\n{lead} answered with what {helper} told it:\n")
-        say("\n".join(f"    {line}" for line in shown["answer"].splitlines()))
-        say("\n2. What each model was sent for one trivial ask, in a home planted with canaries:\n")
-        audit.show(shown["audits"])
-        say("\nNext: `locum doctor` checks your own agents, and `locum connect` registers Locum in your client.")
-    raise typer.Exit(0 if all(report["passed"] for report in shown["audits"]) else 1)
+        _show(shown)
+    raise typer.Exit(0 if all(each.passed for each in shown.audits) else 1)
 
 
-async def _run(users: "AgentRegistry", progress: "Progress") -> dict[str, Any]:
-    from locum.bridge.agents import install
-    from locum.bridge.agents.config import AgentConfig
-    from locum.bridge.agents.registry import ConfiguredAgent
-    from locum.bridge.style import loader
+def _show(shown: Demo) -> None:
+    lead, helper = (each.agent.name for each in shown.audits)
+    out(f"1. We asked {lead} to have {helper} read {FILE}. Who asked whom:\n")
+    log.show_trees([shown.tree])
+    out(f"\n{lead} answered with what {helper} told it:\n")
+    out(textwrap.indent(shown.answer, "    "))
+    out("\n2. What each model was sent for one trivial ask, in a home planted with canaries:\n")
+    audit.show(shown.audits)
+    out("\nNext: `locum doctor` checks your own agents, and `locum connect` registers Locum in your client.")
 
-    entries = []
+
+async def _run(registry: AgentRegistry, progress: Progress) -> Demo:
+    configured = []
     for style in list(loader.built_in().values())[:2]:
-        program = await install.install(style, users.env, users.cache, progress)
-        entries.append(ConfiguredAgent(style.agent_name, AgentConfig(command=[str(program)]), [style]))
-    shown = await _delegate([await users.resolve(entry, progress) for entry in entries], users, progress)
-    return shown | {"audits": [await audit.examine(users, entry, progress) for entry in entries]}
+        program = await install.install(style, registry.env, registry.cache, progress)
+        configured.append(ConfiguredAgent(style.agent_name, AgentConfig(command=[str(program)]), [style]))
+    lead, helper = [await registry.resolve(each, progress) for each in configured]
 
-
-async def _delegate(agents: list["Agent"], users: "AgentRegistry", progress: "Progress") -> dict[str, Any]:
-    from locum.server.audit.mock_model import script
-    from locum.server.audit.temp_home import staged
-    from locum.server.tools.registry import AskAgent
-
-    lead, helper = agents
     progress.report(f"{lead.name} is asking {helper.name}")
-    async with staged(agents, users.cache, isolated=True) as stage:
-        (stage.planted.project / FILE).write_text(LINE + "\n")
+    async with temp_home([lead, helper], registry.cache, isolated=True) as home:
+        (home.planted.project / FILE).write_text(LINE + "\n")
         prompt = script.call("locum:ask_agent", agent=helper.name, prompt=script.call("locum:read_file", path=FILE))
-        turn = await stage.ask(AskAgent(prompt=prompt, agent=lead.name))
-        if LINE.encode() not in turn.text:
-            cause = turn.outcome.cause or turn.text.decode()
-            raise LocumError(turn.outcome.error or "model_error", f"The demo failed: {cause}")
-        return {"answer": turn.text.decode(), "tree": log.tree(stage.live.store, turn.conversation)}
+        result = await home.ask(AskRequest(prompt, agent=lead.name))
+        [tree] = await home.service.store.trees([result.conversation])
+    answer = result.answer.data.decode()
+    if LINE not in answer:
+        raise result.outcome.to_error() or LocumError("model_error", "The demo got a wrong answer.", output=answer)
+    return Demo(answer, tree, [await audit.examine(registry, each, progress) for each in configured])

@@ -2,10 +2,18 @@
 
 from typing import Annotated
 
+import anyio
 import typer
 
+from locum.bridge.agents import install as copies
+from locum.bridge.agents.registry import AgentRegistry
 from locum.bridge.errors import LocumError, disk_error
-from locum.server.cli.output import AsJson, live_status, say, say_json
+from locum.bridge.progress import Progress
+from locum.bridge.style import loader
+from locum.bridge.style.schema import Style
+from locum.server.api import users_agents
+from locum.server.cli.output import AsJson, live_status, out, out_json
+from locum.server.settings import load_settings
 
 
 def install(
@@ -14,27 +22,35 @@ def install(
     as_json: AsJson = False,
 ) -> None:
     """Install an agent's verified version into Locum's own cache, and use that copy from then on."""
-    import anyio
-
-    from locum.bridge.agents import install as copies
-    from locum.bridge.progress import Progress
-    from locum.bridge.style import loader
-    from locum.server.api import users_roster
-    from locum.server.settings import load_settings
-
-    roster, progress = users_roster(load_settings()), Progress()
-    styles = roster.agents[agent].styles if agent in roster.agents else loader.named(agent)
+    registry = users_agents(load_settings())
+    styles = registry.agents[agent].styles if agent in registry.agents else loader.named(agent)
     if not styles:
-        raise LocumError("bad_input", f"There is no agent {agent!r}. Choose from {', '.join(roster.agents)}.")
+        raise LocumError("bad_input", f"There is no agent {agent!r}.", f"Choose from {', '.join(registry.agents)}.")
     try:
         if remove:
-            removed = [style.name for style in styles if copies.remove(style, roster.cache)]
-            text = f"Removed Locum's copy of {agent}." if removed else f"Locum has no copy of {agent}."
-            return say_json({"removed": removed}) if as_json else say(text)
-        with live_status(lambda: f"{progress.doing} ({progress.silence:.0f} s)"):
-            program = anyio.run(copies.install, styles[0], roster.env, roster.cache, progress)
-        copies.choose(styles[0], roster.cache)
+            _remove(agent, styles, registry, as_json=as_json)
+        else:
+            _install(agent, styles[0], registry, as_json=as_json)
     except OSError as error:
         raise disk_error(error) from error
-    text = f"Installed {agent} at {program}\nLocum uses this copy until `locum install {agent} --remove`."
-    return say_json({"agent": agent, "style": styles[0].name, "program": program}) if as_json else say(text)
+
+
+def _install(agent: str, style: Style, registry: AgentRegistry, *, as_json: bool) -> None:
+    progress = Progress()
+    with live_status(lambda: f"{progress.doing} ({progress.silence:.0f} s)"):
+        program = anyio.run(copies.install, style, registry.env, registry.cache, progress)
+    copies.choose(style, registry.cache)
+    if as_json:
+        out_json({"agent": agent, "style": style.name, "program": program})
+    else:
+        out(f"Installed {agent} at {program}\nLocum uses this copy until `locum install {agent} --remove`.")
+
+
+def _remove(agent: str, styles: list[Style], registry: AgentRegistry, *, as_json: bool) -> None:
+    removed = [style.name for style in styles if copies.remove(style, registry.cache)]
+    if as_json:
+        out_json({"removed": removed})
+    elif removed:
+        out(f"Removed Locum's copy of {agent}.")
+    else:
+        out(f"Locum has no copy of {agent}.")

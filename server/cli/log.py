@@ -1,20 +1,18 @@
-"""`locum log` and `locum forget`."""
+"""`locum log`."""
 
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
+import anyio
 import typer
 
 from locum.bridge.errors import LocumError
-from locum.server.cli.output import AsJson, say, say_json, say_table, tell
-
-if TYPE_CHECKING:
-    from locum.server.store.database import Store
-    from locum.server.store.records import Conversation
-
-Node = dict[str, Any]
+from locum.server.cli.output import AsJson, err, out, out_json, out_table
+from locum.server.settings import load_settings
+from locum.server.store.database import ALL, Store
+from locum.server.store.records import Conversation, ConversationTree, Exchange
 
 
 def log(
@@ -23,88 +21,90 @@ def log(
     as_json: AsJson = False,
 ) -> None:
     """Show who asked whom, or one conversation's transcript."""
-    from locum.server.settings import load_settings
-    from locum.server.store.database import Store
-
     with closing(Store(load_settings().state_dir)) as store:
         if conversation:
-            found = _find(store, conversation)
-            transcript = tree(store, found) | {"turns": _turns(store, found)}
-            return say_json(transcript) if as_json else _show_transcript(transcript)
-        trees = [tree(store, each) for each in store.started_by(None, last or -1)]
-    if as_json:
-        return say_json(trees)
-    return show_trees(trees) if trees else tell("No conversations yet.")
+            anyio.run(_transcript, store, conversation, as_json)
+        else:
+            anyio.run(_overview, store, last or ALL, as_json)
 
 
-def forget(conversation: Annotated[str, typer.Argument(metavar="ID")], as_json: AsJson = False) -> None:
-    """Delete a conversation from Locum's store, with those that its agent started."""
-    from locum.bridge.system import files
-    from locum.server.settings import load_settings
-    from locum.server.store.database import Store
-
-    state_dir = load_settings().state_dir
-    with closing(Store(state_dir)) as store:
-        forgotten = store.forget(_find(store, conversation).id)
-    for each in forgotten:
-        files.remove(state_dir / "strays" / each)
-    return say_json({"forgotten": forgotten}) if as_json else say(f"Forgot {', '.join(forgotten)}.")
-
-
-def _find(store: "Store", conversation_id: str) -> "Conversation":
-    if found := store.find(conversation_id):
+async def find(store: Store, conversation_id: str) -> Conversation:
+    if found := await store.find(conversation_id):
         return found
-    raise LocumError("unknown_conversation", f"There is no conversation {conversation_id!r}. `locum log` lists them.")
-
-
-def tree(store: "Store", conversation: "Conversation") -> Node:
-    outcomes = [outcome for _, outcome in store.turns(conversation.id)]
-    return {key: getattr(conversation, key) for key in ("id", "agent", "parent", "folder", "access", "created")} | {
-        "model": outcomes[-1].model,
-        "status": outcomes[-1].status,
-        "turns": len(outcomes),
-        "seconds": round(sum(outcome.seconds for outcome in outcomes), 3),
-        "tokens": sum(_tokens(outcome.usage) for outcome in outcomes),
-        "children": [tree(store, child) for child in store.started_by(conversation.id)],
-    }
-
-
-def _tokens(usage: dict[str, int]) -> int:
-    return usage.get("total_tokens") or usage.get("input_tokens", 0) + usage.get("output_tokens", 0)
-
-
-def show_trees(trees: list[Node]) -> None:
-    def rows(node: Node, branch: str = "", beneath: str = "") -> Iterator[list[object]]:
-        when = time.strftime("%m-%d %H:%M", time.localtime(node["created"]))
-        facts = [node["model"] or "", when, f"{node['seconds']:.1f} s", node["tokens"], node["status"]]
-        yield [branch + node["agent"], node["id"], *facts]
-        for child in node["children"]:
-            last = child is node["children"][-1]
-            yield from rows(child, beneath + ("└─ " if last else "├─ "), beneath + ("   " if last else "│  "))
-
-    say_table(
-        ["agent", "id", "model", "started", "time", "tokens", "status"], (row for top in trees for row in rows(top))
+    raise LocumError(
+        "unknown_conversation", f"There is no conversation {conversation_id!r}.", "`locum log` lists them."
     )
 
 
-def _turns(store: "Store", conversation: "Conversation") -> list[Node]:
-    return [
-        dict(zip(("prompt", "answer"), store.exchange(number), strict=True)) | vars(outcome)
-        for number, outcome in store.turns(conversation.id)
-    ]
+def to_document(tree: ConversationTree) -> dict[str, Any]:
+    conversation = tree.conversation
+    return {
+        "id": conversation.id,
+        "agent": conversation.agent,
+        "parent": conversation.parent,
+        "folder": conversation.folder,
+        "access": conversation.access,
+        "created": conversation.created,
+        "model": tree.outcomes[-1].model,
+        "status": tree.outcomes[-1].status,
+        "turns": len(tree.outcomes),
+        "seconds": tree.seconds,
+        "tokens": tree.tokens,
+        "children": [to_document(child) for child in tree.children],
+    }
 
 
-def _show_transcript(node: Node) -> None:
-    say(f"{node['id']}: {node['agent']}, with {node['access']} access to {node['folder'] or 'no folder'}")
-    for count, turn in enumerate(node["turns"], 1):
-        facts = (
-            f"{turn['status']}, {turn['model'] or 'default'}, {turn['seconds']:.1f} s, {_tokens(turn['usage'])} tokens"
-        )
-        say(f"\n--- turn {count}: {facts}")
-        for line in turn["prompt"].splitlines():
-            say(f"> {line}")
-        for line in filter(None, [*turn["calls"], turn["cause"], *turn["notes"]]):
-            say(f"  * {line}")
-        say(turn["answer"])
-    for child in node["children"]:
-        say(f"\nIt asked {child['agent']}: locum log {child['id']}")
+def show_trees(trees: list[ConversationTree]) -> None:
+    rows = (row for tree in trees for row in _rows(tree))
+    out_table(["agent", "id", "model", "started", "time", "tokens", "status"], rows)
+
+
+async def _overview(store: Store, limit: int, as_json: bool) -> None:
+    trees = await store.trees(await store.started_by(None, limit))
+    if as_json:
+        out_json([to_document(tree) for tree in trees])
+    elif trees:
+        show_trees(trees)
+    else:
+        err("No conversations yet.")
+
+
+def _rows(tree: ConversationTree, branch: str = "", indent: str = "") -> Iterator[list[object]]:
+    conversation = tree.conversation
+    last = tree.outcomes[-1]
+    started = time.strftime("%m-%d %H:%M", time.localtime(conversation.created))
+    seconds = f"{tree.seconds:.1f} s"
+    yield [branch + conversation.agent, conversation.id, last.model or "", started, seconds, tree.tokens, last.status]
+    for child in tree.children:
+        if child is tree.children[-1]:
+            yield from _rows(child, indent + "└─ ", indent + "   ")
+        else:
+            yield from _rows(child, indent + "├─ ", indent + "│  ")
+
+
+async def _transcript(store: Store, conversation_id: str, as_json: bool) -> None:
+    conversation = await find(store, conversation_id)
+    [tree] = await store.trees([conversation])
+    exchanges = await store.exchanges(conversation.id)
+    if as_json:
+        turns = [{"prompt": each.prompt, "answer": each.answer} | each.outcome.to_document() for each in exchanges]
+        out_json(to_document(tree) | {"turns": turns})
+        return
+    folder = conversation.folder or "no folder"
+    out(f"{conversation.id}: {conversation.agent}, with {conversation.access} access to {folder}")
+    for count, exchange in enumerate(exchanges, 1):
+        _show_turn(count, exchange)
+    for child in tree.children:
+        out(f"\nIt asked {child.conversation.agent}: locum log {child.conversation.id}")
+
+
+def _show_turn(count: int, exchange: Exchange) -> None:
+    outcome = exchange.outcome
+    model = outcome.model or "default"
+    out(f"\n--- turn {count}: {outcome.status}, {model}, {outcome.seconds:.1f} s, {outcome.usage.tokens} tokens")
+    for line in exchange.prompt.splitlines():
+        out(f"> {line}")
+    ending = str(outcome.to_error() or outcome.cause)
+    for line in filter(None, [*outcome.calls, ending, *outcome.notes]):
+        out(f"  * {line}")
+    out(exchange.answer)

@@ -1,10 +1,18 @@
 """`locum models`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
+import anyio
 import typer
 
-from locum.server.cli.output import AsJson, live_status, say_json, say_table, tell
+from locum.bridge.progress import Progress
+from locum.server.api import users_agents
+from locum.server.cli.output import AsJson, err, live_status, out_json, out_table
+from locum.server.core.caller import top_level_caller
+from locum.server.core.models import AgentState, ModelList
+from locum.server.runtime import open_service
+from locum.server.settings import load_settings
+from locum.server.tools.models import model_document
 
 
 def models(
@@ -13,31 +21,31 @@ def models(
     as_json: AsJson = False,
 ) -> None:
     """List the agents, or one agent's models."""
-    import anyio
-
-    from locum.bridge.progress import Progress
-    from locum.server import api as app
-    from locum.server.core.caller import owner
-    from locum.server.core.models import agents_ready, known_models, matching
-    from locum.server.settings import load_settings
-
-    settings, progress = load_settings(), Progress()
-
-    async def run() -> dict[str, Any]:
-        async with app.for_command(settings, app.users_roster(settings)) as live:
-            caller = owner(settings)
-            if not agent:
-                return {"agents": agents_ready(live, caller).facts["agents"]}
-            known = await known_models(live, caller, live.agent_for(caller, agent), progress)
-            return {"agent": agent} | known | {"models": matching(known["models"], match)}
-
+    progress = Progress()
     with live_status(lambda: progress.doing):
-        found = anyio.run(run)
-    if as_json:
-        say_json(found)
-    elif not agent:
-        say_table(["agent", "state"], [(each["name"], each["state"]) for each in found["agents"]])
+        found = anyio.run(_look_up, agent, progress)
+    if isinstance(found, ModelList):
+        _show_models(found, match, as_json)
+    elif as_json:
+        out_json({"agents": [vars(each) for each in found]})
     else:
-        rows = [(each["id"], each["name"], "default" * (each["id"] == found["default"])) for each in found["models"]]
-        say_table(["model", "name", ""], rows)
-        tell(f"default: {found['default'] or 'unknown'}; efforts: {', '.join(found['efforts']) or 'none'}")
+        out_table(["agent", "state"], [(each.name, each.state) for each in found])
+
+
+async def _look_up(agent: str | None, progress: Progress) -> ModelList | list[AgentState]:
+    settings = load_settings()
+    caller = top_level_caller(settings)
+    async with open_service(settings, users_agents(settings)) as service:
+        if not agent:
+            return service.models.agent_states(caller)
+        return await service.models.list_models(caller, service.resolve_agent(caller, agent), progress)
+
+
+def _show_models(found: ModelList, match: str, as_json: bool) -> None:
+    matching = found.matching(match)
+    if as_json:
+        out_json(vars(found) | {"models": [model_document(model) for model in matching]})
+        return
+    rows = [(model.id, model.name, "default" if model.id == found.default else "") for model in matching]
+    out_table(["model", "name", ""], rows)
+    err(f"default: {found.default or 'unknown'}; efforts: {', '.join(found.efforts) or 'none'}")

@@ -9,36 +9,31 @@ from typing import Annotated, Any
 
 import typer
 
+from locum.server.control_codes import escape_controls
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
-# Control codes but tab and newline, and the marks that reorder a line.
-CONTROL_CODES = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
-
-def escape_controls(text: str) -> str:
-    """`text` with its control codes spelled out, so that it cannot drive a terminal."""
-    return CONTROL_CODES.sub(lambda code: ascii(code[0])[1:-1], text.replace("\r\n", "\n"))
-
-
-def say(text: str = "") -> None:
+def out(text: str = "") -> None:
     print(escape_controls(text), flush=True)
 
 
-def tell(text: str) -> None:
+def err(text: str) -> None:
     """Print to standard error, which takes all that is not the command's result."""
     print(escape_controls(text), file=sys.stderr, flush=True)
 
 
-def say_json(value: Any) -> None:
+def out_json(value: Any) -> None:
     print(json.dumps(value, indent=2, default=str))
 
 
-def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def out_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     cells = [[escape_controls(str(cell)) for cell in row] for row in rows]
     if not sys.stdout.isatty():
         for row in (headings, *cells):
             print("\t".join(re.sub("[\t\n]", " ", cell) for cell in row))
         return
+    # rich is slow to import, and only a terminal needs it.
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table
@@ -73,4 +68,6 @@ def live_status(describe: Callable[[], str]) -> Iterator[Callable[[], None]]:
 
 
 def exit_code(error: str | None) -> int:
-    return 0 if error is None else 2 if error == "bad_input" else 1
+    if error is None:
+        return 0
+    return 2 if error == "bad_input" else 1

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from locum.server.cli.output import AsJson, say_json
+from locum.server.cli.output import AsJson, out_json
 
 
 def schema(what: Annotated[Literal["config", "style"], typer.Argument()], as_json: AsJson = True) -> None:
@@ -12,6 +12,6 @@ def schema(what: Annotated[Literal["config", "style"], typer.Argument()], as_jso
     from locum.server.cli import json_schemas  # This brings in pydantic, which `locum --help` should not wait for.
 
     if what == "config":
-        say_json(json_schemas.config_schema())
+        out_json(json_schemas.config_schema())
     else:
-        say_json(json_schemas.style_schema())
+        out_json(json_schemas.style_schema())

@@ -1,4 +1,4 @@
-"""Who is calling, and what they may do: depth, roots, access and chosen models."""
+"""Who is calling, and what they may do: depth, roots and access."""
 
 import os
 import secrets
@@ -8,42 +8,106 @@ from pathlib import Path
 
 import anyio
 
-from locum.bridge.access import Access
+from locum.bridge.access import Access, covers
+from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent
+from locum.bridge.errors import LocumError
 from locum.server.core.turn import Turn
-from locum.server.folder.paths import Folder
+from locum.server.folder.paths import Folder, enter
 from locum.server.settings import Settings, config_path
+
+# A call returns with this share of the caller's own time limit used, so that the reply arrives in time.
+SHARE_OF_CALL_TIMEOUT = 0.9
 
 
 @dataclass(eq=False)
-class Caller:
-    """The user's own client at depth 0, or a sub-agent, whose one root is its folder."""
+class Identity:
+    """What lasts from call to call for one token, or for the client on stdio."""
 
-    roots: list[Folder]
-    allow: Access
-    depth: int = 0
-    models: dict[str, str] = field(default_factory=dict)
-    """Its default model for each agent, from set_model."""
-    turn: Turn | None = None
-    """The turn in which a sub-agent is calling."""
     call_timeout: float = float("inf")
-    """Seconds after which it gives up on a call."""
-    listed: anyio.Event = field(default_factory=anyio.Event)
+    """Seconds after which the caller gives up on a call."""
+    default_models: dict[str, str] = field(default_factory=dict)
+    """By agent, from set_model."""
+    connected: anyio.Event = field(default_factory=anyio.Event)
     gone: anyio.Event = field(default_factory=anyio.Event)
     id: str = field(default_factory=lambda: secrets.token_hex(8))
 
+
+@dataclass(frozen=True)
+class Grant:
+    """A folder, and the access to it. Access is `none` exactly when there is no folder."""
+
+    folder: Folder | None = None
+    access: Access = "none"
+
     @property
-    def patience(self) -> float:
+    def path(self) -> Path | None:
+        return self.folder.path if self.folder else None
+
+
+@dataclass(frozen=True)
+class Caller:
+    """The rights of one call: the user's own client at depth 0, or a sub-agent, whose one root is its folder."""
+
+    roots: Sequence[Folder]
+    allow: Access
+    depth: int = 0
+    turn: Turn | None = None
+    """The turn in which a sub-agent is calling."""
+    identity: Identity = field(default_factory=Identity)
+
+    @property
+    def is_sub_agent(self) -> bool:
+        return self.depth > 0
+
+    @property
+    def max_wait(self) -> float:
         """The longest that a call should take."""
-        return self.call_timeout * 0.9
+        return self.identity.call_timeout * SHARE_OF_CALL_TIMEOUT
 
     @property
     def folder(self) -> Folder | None:
         """What its folder tools work on. Only a sub-agent has one."""
-        return self.roots[0] if self.depth and self.roots else None
+        return self.roots[0] if self.is_sub_agent and self.roots else None
 
     @property
     def conversation(self) -> str | None:
         return self.turn.conversation.id if self.turn else None
+
+    def resolve_folder(self, cwd: str | None, access: Access | None) -> Grant:
+        """What this caller gives a conversation by naming `cwd` and `access`, if it may."""
+        if access is None:
+            access = "read" if covers(self.allow, "read") else "none"
+        if not covers(self.allow, access):
+            cap = "your own access, which `allow` caps" if self.is_sub_agent else "the `allow` setting (--allow)"
+            raise LocumError("not_allowed", f"access={access} is more than {cap}: {self.allow}.", "Ask for less.")
+        if not cwd and (access == "none" or not self.roots):
+            return Grant()
+        folder = enter(self.roots, cwd or ".")
+        return Grant() if access == "none" else Grant(folder, access)
+
+    def askable_agents(self, registry: AgentRegistry) -> list[ConfiguredAgent]:
+        return [agent for agent in registry.usable if agent.is_open_to(self.depth)]
+
+    def resolve_agent(self, registry: AgentRegistry, name: str | None, default: str | None) -> ConfiguredAgent:
+        """The agent of that name, or else the default one, if this caller can ask it."""
+        agent = registry.named(name or self._default_agent(registry, default))
+        if not agent.is_open_to(self.depth):
+            advice = "The user can set `nested = true` for it."
+            raise LocumError("not_allowed", f"Sub-agents may not ask {agent.name}.", advice)
+        if error := registry.why_unavailable(agent):
+            raise error
+        return agent
+
+    def _default_agent(self, registry: AgentRegistry, configured: str | None) -> str:
+        askable = [agent.name for agent in self.askable_agents(registry)]
+        # The user hears why their default is unavailable. A sub-agent could do nothing about it, so it gets another.
+        if configured and (configured in askable or not self.is_sub_agent):
+            return configured
+        if askable:
+            return askable[0]
+        installable = [agent.name for agent in registry.agents.values() if agent.styles[0].install]
+        advice = f"Run `locum install AGENT` with one of {', '.join(installable)}, or `locum doctor`."
+        raise LocumError("not_installed", "No usable agent was found.", advice)
 
 
 def as_roots(paths: Sequence[Path], settings: Settings) -> list[Folder]:
@@ -67,5 +131,5 @@ def default_roots(settings: Settings) -> list[Path]:
         return []
 
 
-def owner(settings: Settings) -> Caller:
+def top_level_caller(settings: Settings) -> Caller:
     return Caller(as_roots(default_roots(settings), settings), settings.allow)

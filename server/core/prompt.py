@@ -1,26 +1,31 @@
 """The text that a sub-agent receives: the caller's prompt, after what the agent needs to know."""
 
 from locum.bridge.agents.launch import Launch
-from locum.server.store.records import Conversation
+from locum.server.store.records import Conversation, Exchange
 
-CAN = {"read": "read", "edit": "read and edit", "shell": "read, edit and run commands in"}
+WHAT_ACCESS_ALLOWS = {"read": "read", "edit": "read and edit", "shell": "read, edit and run commands in"}
 MAX_HISTORY_CHARACTERS = 200_000
 
 
-def briefing(conversation: Conversation, launch: Launch, instructions: str) -> list[str]:
-    lines = [instructions, launch.agent.style.acp.hint]
+def introduction(conversation: Conversation, launch: Launch, instructions: str) -> list[str]:
+    """The paragraphs that go before a conversation's first prompt."""
+    paragraphs = [instructions, launch.agent.style.acp.hint]
     if conversation.folder:
-        tools = f"the {launch.server_name} tools, which take paths relative to it"
-        lines.append(f"You can {CAN[conversation.access]} the folder {conversation.folder} with {tools}.")
+        paragraphs.append(
+            f"You can {WHAT_ACCESS_ALLOWS[conversation.access]} the folder {conversation.folder} "
+            f"with the {launch.server_name} tools, which take paths relative to it."
+        )
     if launch.folder and not launch.in_folder:
-        lines.append("Your other tools start outside that folder: give them its absolute paths.")
-    return [line for line in lines if line]
+        paragraphs.append("Your other tools start outside that folder: give them its absolute paths.")
+    return [paragraph for paragraph in paragraphs if paragraph]
 
 
-def recap(exchanges: list[tuple[str, str]]) -> list[str]:
-    """The history, for an agent that has lost its own."""
-    history = "\n\n".join(f"Asked:\n{prompt}\n\nYou answered:\n{answer}" for prompt, answer in exchanges)
-    return [f"Earlier in this conversation:\n\n{history[-MAX_HISTORY_CHARACTERS:]}"] if history else []
+def history(exchanges: list[Exchange]) -> str | None:
+    """The conversation so far, for an agent that has lost its own record of it."""
+    answered = [f"Asked:\n{each.prompt}\n\nYou answered:\n{each.answer}" for each in exchanges if each.answer]
+    if not answered:
+        return None
+    return "Earlier in this conversation:\n\n" + "\n\n".join(answered)[-MAX_HISTORY_CHARACTERS:]
 
 
 def compose(preface: list[str], prompt: str) -> str:

@@ -1,164 +1,180 @@
-"""One turn, from finding its agent to storing its answer."""
+"""One turn, from finding its agent to its end."""
 
 import logging
 import shutil
-import time
 from pathlib import Path
 
 import anyio
 
-from locum.bridge.access import Access
-from locum.bridge.acp.session import Bookmark, Session
-from locum.bridge.agents.launch import plan
-from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent
-from locum.bridge.errors import LocumError, disk_error
-from locum.bridge.progress import Progress
+from locum.bridge.acp.messages import ImageBlock, TextBlock
+from locum.bridge.acp.models import ModelSelector
+from locum.bridge.acp.session import ResumeInfo, Session, TurnEnding
+from locum.bridge.agents.registry import ConfiguredAgent
+from locum.bridge.errors import LocumError, disk_error, internal_error
 from locum.bridge.system import files
-from locum.server.core import prompt as briefing
-from locum.server.core.sessions import Order, Seat, Seats
+from locum.server.core import prompt
+from locum.server.core.caller import Grant
+from locum.server.core.sessions import Claim, PooledSession, SessionPool
 from locum.server.core.turn import Turn
-from locum.server.folder.paths import Folder
 from locum.server.settings import Settings
 from locum.server.store.database import Store
-from locum.server.tools.registry import names_offered
 
-log = logging.getLogger("locum")
-CUTS = {"max_tokens": "The model reached its token limit.", "refusal": "The model ended with a refusal."}
+log = logging.getLogger(__name__)
+
+MAX_FILES_NAMED = 20
 
 
-class Runner:
-    def __init__(self, settings: Settings, roster: AgentRegistry, store: Store, seats: Seats) -> None:
+def misplaced_files_dir(state_dir: Path, conversation_id: str) -> Path:
+    """Where files go that an agent wrote in its private directory, mistaking it for the folder."""
+    return state_dir / "strays" / conversation_id
+
+
+class TurnRunner:
+    """Runs one turn that has begun."""
+
+    def __init__(
+        self, turn: Turn, agent: ConfiguredAgent, *, settings: Settings, store: Store, sessions: SessionPool
+    ) -> None:
+        self._turn = turn
+        self._agent = agent
         self._settings = settings
-        self._roster = roster
         self._store = store
-        self._seats = seats
+        self._sessions = sessions
+        self._progress = turn.answer.progress
 
-    async def order(
-        self, entry: ConfiguredAgent, folder: Folder | None, access: Access, depth: int, progress: Progress
-    ) -> Order:
-        agent = await self._roster.resolve(entry, progress)
-        await self._roster.require_isolation(agent, None, progress)
-        launch = plan(agent, folder.path if folder else None, access, self._settings.state_dir)
-        return Order(launch, folder, access, depth, names_offered(self._settings, depth, folder, access))
-
-    async def run(self, turn: Turn) -> None:
-        outcome, progress = turn.outcome, turn.answer.progress
+    async def run(self) -> None:
+        """However this ends, the turn is finished."""
+        turn = self._turn
+        log.debug("turn %s of %s starts, with %s", turn.number, turn.conversation.id, self._agent.name)
+        ending: TurnEnding | LocumError | None = None
         try:
-            with turn.scope, anyio.fail_after(self._settings.turn_timeout):
-                await self._converse(turn)
-        except LocumError as failure:
-            outcome.fail(failure)
+            with turn.scope, anyio.fail_after(turn.task.time_limit):
+                ending = await self._converse()
+        except LocumError as error:
+            ending = error
         except TimeoutError:
-            late = f"The turn passed `turn_timeout` ({self._settings.turn_timeout:g} s) while {progress.doing}."
-            outcome.fail(
-                LocumError("timeout", f"{late}{progress.last_words()}\nAsk it to go on, or raise the setting.")
-            )
+            ending = self._timeout_error()
         except OSError as error:
-            outcome.fail(disk_error(error))
+            ending = disk_error(error)
         except Exception as error:
-            log.exception("A turn failed")
-            outcome.fail(LocumError("agent_crashed", f"Locum failed: {error!r}. Ask again, and please report this."))
+            log.exception("turn %s failed", turn.number)
+            ending = internal_error(error)
         finally:
-            with anyio.CancelScope(shield=True):
-                await turn.wind_up()
+            await turn.finish(ending)
+            log.debug("turn %s is %s. %s", turn.number, turn.outcome.status, turn.outcome.cause)
 
-    def record(self, turn: Turn) -> bool:
-        """Store an ended turn, and say whether that worked. Nobody is told `done` of an answer that may be lost."""
-        outcome, answer = turn.outcome, turn.answer
-        turn.text = answer.text.encode()
-        outcome.usage = {**answer.tokens, **answer.cost}
-        outcome.refusals += answer.refusals
-        outcome.seconds = round(time.time() - outcome.started, 3)
-        try:
-            self._store.finish(turn.number, outcome, turn.text)
-        except LocumError as failure:
-            outcome.fail(LocumError(failure.kind, f"The answer is below, but will not outlast this server. {failure}"))
-            return False
-        return True
+    def _timeout_error(self) -> LocumError:
+        return LocumError(
+            "timeout",
+            cause=f"The turn passed `turn_timeout` ({self._turn.task.time_limit:g} s) while {self._progress.doing}.",
+            advice="Ask it to go on, or raise the setting.",
+            output=self._progress.stderr_tail,
+        )
 
-    async def _converse(self, turn: Turn) -> None:
-        conversation, progress = turn.conversation, turn.answer.progress
-        entry = self._roster.named(conversation.agent)
-        earlier = self._store.turns(conversation.id, most=2)[:-1]
-        last_turn, last_answered = (earlier[0][0], earlier[0][1].status == "done") if earlier else (0, False)
-        order = await self.order(entry, turn.folder, conversation.access, conversation.depth, progress)
-        bookmark = None
+    async def _converse(self) -> TurnEnding:
+        turn = self._turn
+        grant = Grant(turn.task.folder, turn.conversation.access)
+        spec = await self._sessions.spec_for(self._agent, grant, turn.conversation.depth, self._progress)
+        async with self._sessions.use(spec, self._progress, self._claim()) as pooled:
+            pooled.mark_seen(turn)
+            await self._choose_model_and_effort(pooled.session.selector)
+            ending = await self._prompt(pooled)
+        if spec.tools and not pooled.identity.connected.is_set():
+            turn.add_note("The agent never connected to this server, so it had no tools from it.")
+        return ending
+
+    def _claim(self) -> Claim:
+        conversation = self._turn.conversation
+        resume = None
         if conversation.session_id and conversation.session_cwd:
-            bookmark = Bookmark(conversation.session_id, Path(conversation.session_cwd), conversation.session_cost)
-        async with self._seats.use(order, progress, conversation.id, bookmark, last_turn) as seat:
-            session, seat.last_turn = seat.session, turn.number
-            await self._choose(turn, entry, session)
-            reason = await self._prompt(turn, entry, seat, last_answered)
-        if order.tools and not seat.caller.listed.is_set():
-            turn.outcome.notes.append("The agent never connected to this server, so it had no tools from it.")
-        if reason == "end_turn":
-            turn.outcome.status, turn.outcome.cause = "done", ""
-        elif not turn.closing:
-            turn.outcome.status = "stopped" if reason == "cancelled" else "cut"
-            turn.outcome.cause = f"{CUTS.get(reason, 'The agent ended its turn early.')} ({reason})"
+            resume = ResumeInfo(conversation.session_id, Path(conversation.session_cwd), conversation.session_cost)
+        previous = self._turn.previous
+        return Claim(conversation.id, resume, previous.number if previous else None)
 
-    async def _choose(self, turn: Turn, entry: ConfiguredAgent, session: Session) -> None:
-        conversation, picker = turn.conversation, session.picker
-        turn.answer.progress.report("choosing its model")
-        await picker.choose_model(turn.model)
-        turn.outcome.model, turn.outcome.confirmed = picker.model, picker.confirmed
-        effort = turn.effort or conversation.effort or entry.config.effort
-        if effort and not turn.effort and not picker.efforts.values:
-            turn.outcome.notes.append(f"This model has no efforts, so {effort!r} was not applied.")
+    async def _choose_model_and_effort(self, selector: ModelSelector) -> None:
+        turn = self._turn
+        task = turn.task
+        self._progress.report("choosing its model")
+        await selector.choose_model(task.model)
+        turn.set_model(selector.model, confirmed=selector.is_confirmed)
+
+        effort = task.effort or turn.conversation.effort or self._agent.config.effort
+        if effort and (task.effort or selector.efforts.values):
+            await selector.choose_effort(effort)
         elif effort:
-            await picker.choose_effort(effort)
+            turn.add_note(f"This model has no efforts, so {effort!r} was not applied.")
+
+        model = task.model
         # A default that the agent confirms is pinned too, or a resumed session would follow a changed config.
-        pinned = picker.model if picker.confirmed and picker.model in picker.models.values else None
-        self._store.update(conversation, effort=turn.effort or conversation.effort)
-        # Unless set_model has named the next turn's model while this one was starting.
-        if (stored := self._store.find(conversation.id)) and stored.model == conversation.model:
-            self._store.update(conversation, model=turn.model or pinned)
+        if not model and selector.is_confirmed and selector.model in selector.models.values:
+            model = selector.model
+        turn.update_conversation(model=model, effort=task.effort or turn.conversation.effort)
 
-    async def _prompt(self, turn: Turn, entry: ConfiguredAgent, seat: Seat, last_answered: bool) -> str:
-        conversation, session = turn.conversation, seat.session
-        if any(block["type"] == "image" for block in turn.attachments) and not session.takes_images:
-            raise LocumError("bad_input", f"{entry.name} takes no images. Leave them out, or ask another agent.")
-        fresh = not (session.prompted or session.resumed)
-        # An agent may drop a prompt that it did not answer, so what precedes one is repeated until one is answered.
-        briefed = last_answered and not fresh
-        preface = [] if briefed else briefing.briefing(conversation, session.launch, entry.config.instructions)
-        lost = conversation.session_id and (fresh or conversation.session_id != session.id)
-        recap = self._recap(turn) if lost else []
-        place = {"session_id": session.id, "session_cwd": str(session.cwd)}
-        if not recap:
-            self._store.update(conversation, **place)
-        self._store.save(turn.number, turn.so_far())
-        seat.caller.turn = turn
+    async def _prompt(self, pooled: PooledSession) -> TurnEnding:
+        turn = self._turn
+        session = pooled.session
+        if not session.takes_images and any(isinstance(block, ImageBlock) for block in turn.task.attachments):
+            advice = "Leave them out, or ask another agent."
+            raise LocumError("bad_input", f"{self._agent.name} takes no images.", advice)
+
+        preface = self._introduction(session)
+        if history := await self._lost_history(session):
+            preface.append(history)
+            turn.add_note("The agent could not resume its session, so it was given the history as text.")
+        else:
+            # A session that needs the history becomes the conversation's only once it has taken it.
+            self._adopt(session)
+        await turn.save()
+
+        blocks = [TextBlock(prompt.compose(preface, turn.task.prompt)), *turn.task.attachments]
         try:
-            text = briefing.compose(preface + recap, turn.prompt)
-            reason = await session.prompt([{"type": "text", "text": text}, *turn.attachments], turn.answer)
-            self._store.update(conversation, **place)
-            return reason
+            with pooled.serving(turn):
+                ending = await session.prompt(blocks, turn.answer)
+            self._adopt(session)
+            return ending
         finally:
-            seat.caller.turn = None
-            self._take_notes(turn, seat)
-            self._store.update(conversation, session_cost=session.cost)
+            turn.update_conversation(session_cost=session.cost)
+            self._note_model_switch(session.selector)
+            self._note_withheld_tools(session)
+            self._move_misplaced_files(session)
 
-    def _recap(self, turn: Turn) -> list[str]:
-        exchanges = [self._store.exchange(number) for number, _ in self._store.turns(turn.conversation.id)]
-        recap = briefing.recap([(prompt, answer) for prompt, answer in exchanges if answer])
-        if recap:
-            turn.outcome.notes.append("The agent could not resume its session, so it was given the history as text.")
-        return recap
+    def _introduction(self, session: Session) -> list[str]:
+        # An agent may drop a prompt that it did not answer, so the introduction is repeated until one is answered.
+        previous = self._turn.previous
+        if session.has_history and previous and previous.outcome.status == "done":
+            return []
+        return prompt.introduction(self._turn.conversation, session.launch, self._agent.config.instructions)
 
-    def _take_notes(self, turn: Turn, seat: Seat) -> None:
-        launch, notes = seat.order.launch, turn.outcome.notes
-        if switched := seat.session.picker.notice_switch():
-            notes.append(f"The agent switched from {turn.outcome.model} to {switched} during this turn.")
-            turn.outcome.model = switched
+    async def _lost_history(self, session: Session) -> str | None:
+        conversation = self._turn.conversation
+        if not conversation.session_id or (session.has_history and session.id == conversation.session_id):
+            return None
+        return prompt.history(await self._store.exchanges(conversation.id))
+
+    def _adopt(self, session: Session) -> None:
+        self._turn.update_conversation(session_id=session.id, session_cwd=str(session.directory.path))
+
+    def _note_model_switch(self, selector: ModelSelector) -> None:
+        turn = self._turn
+        if switched := selector.notice_switch():
+            turn.add_note(f"The agent switched from {turn.outcome.model} to {switched} during this turn.")
+            turn.set_model(switched, confirmed=True)
+
+    def _note_withheld_tools(self, session: Session) -> None:
+        launch = session.launch
         withheld = [group for group in launch.agent.selection or () if group not in (launch.kept or ())]
         if withheld:
             names = ", ".join(name for group in withheld for name in group.names)
-            notes.append(f"Built-in tools withheld at access={seat.order.access}: {names}.")
-        if strays := seat.session.workplace.misplaced_files():
-            shelter = self._settings.state_dir / "strays" / turn.conversation.id / str(turn.number)
-            files.make_private(shelter)
-            for stray in strays:
-                shutil.move(stray, shelter)
-            names = ", ".join(stray.name for stray in strays[:20])
-            notes.append(f"The agent wrote {names} in its private directory, not in the folder. See {shelter}.")
+            self._turn.add_note(f"Built-in tools withheld at access={self._turn.conversation.access}: {names}.")
+
+    def _move_misplaced_files(self, session: Session) -> None:
+        turn = self._turn
+        misplaced = session.directory.misplaced_files()
+        if not misplaced:
+            return
+        target = misplaced_files_dir(self._settings.state_dir, turn.conversation.id) / str(turn.number)
+        files.make_private(target)
+        for path in misplaced:
+            shutil.move(path, target)
+        names = ", ".join(path.name for path in misplaced[:MAX_FILES_NAMED])
+        turn.add_note(f"The agent wrote {names} in its private directory, not in the folder. See {target}.")

@@ -1,112 +1,158 @@
-"""The live set of conversations: start a turn, find one, limit them, stop them."""
+"""The core's public face: ask an agent, wait for its answer, stop it, and shut down."""
 
-import socket
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, closing, suppress
-from pathlib import Path
+from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 import anyio
 from anyio import to_thread
 from anyio.abc import TaskGroup
 
-from locum.bridge.access import Access, covers
 from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent
 from locum.bridge.errors import LocumError
-from locum.server.core.caller import Caller
-from locum.server.core.runner import Runner
-from locum.server.core.sessions import Seats
-from locum.server.core.turn import Turn
+from locum.bridge.progress import Progress
+from locum.server.core.caller import Caller, Grant
+from locum.server.core.models import ModelProbe
+from locum.server.core.requests import AskRequest, ModelChoice, TurnResult
+from locum.server.core.runner import TurnRunner
+from locum.server.core.sessions import SessionPool
+from locum.server.core.turn import Task, Turn
 from locum.server.folder.attachments import attach
-from locum.server.folder.paths import Folder, enter
 from locum.server.settings import Settings
-from locum.server.store.database import Store
-from locum.server.store.records import Conversation
-from locum.server.tools.registry import AskAgent
+from locum.server.store.database import Store, busy_error
+from locum.server.store.records import ByteRange, Conversation, Excerpt, StoredTurn
 
 T = TypeVar("T")
-MAX_PROMPT_CHARACTERS = 10_000_000
+POLL_SECONDS = 0.1
+FOREVER = float("inf")
+WHOLE_ANSWER = ByteRange()
 NO_FOLDER = "No folder is shared, as the server has no root. To set one, start it with --root, or set `roots`."
+SHUT_DOWN = "Locum was interrupted, shut down or restarted."
 
 
 class Service:
-    def __init__(self, settings: Settings, roster: AgentRegistry, store: Store, seats: Seats, tasks: TaskGroup) -> None:
+    """The conversations of one server. Turns run as tasks of `tasks`, so they outlive the calls that start them."""
+
+    def __init__(
+        self, settings: Settings, registry: AgentRegistry, *, store: Store, sessions: SessionPool, tasks: TaskGroup
+    ) -> None:
         self.settings = settings
-        self.roster = roster
+        self.registry = registry
         self.store = store
-        self.seats = seats
-        self.runner = Runner(settings, roster, store, seats)
-        self.probes = anyio.Semaphore(4)
-        """Bounds the sessions opened only to ask about models, which `max_turns` does not count."""
-        self.tasks = tasks
-        self._running: dict[str, Turn] = {}
-        self._unstored: dict[str, Turn] = {}
+        self.sessions = sessions
+        self.models = ModelProbe(registry, sessions)
+        self._tasks = tasks
+        self._turns: dict[str, Turn] = {}
+        """By conversation, the last turns that only this server knows: they run here, or could not be stored."""
+        self._is_shutting_down = False
 
-    def find(self, caller: Caller, conversation_id: str) -> Conversation:
-        conversation = self.store.find(conversation_id.strip())
-        if not conversation or (caller.depth and conversation.parent != caller.conversation):
-            advice = "Use the id from an earlier result of yours, or leave it out to start a new one."
-            raise LocumError("unknown_conversation", f"There is no conversation {conversation_id[:60]!r}. {advice}")
-        return conversation
+    async def ask(self, caller: Caller, request: AskRequest) -> TurnResult:
+        """Run a turn to its end."""
+        return await self.wait_or_stop(await self.start(caller, request), FOREVER, WHOLE_ANSWER)
 
-    def turn_of(self, conversation: Conversation) -> Turn | None:
-        """Its last turn, if only this server knows it: it runs here, or could not be stored."""
-        return self._running.get(conversation.id) or self._unstored.get(conversation.id)
-
-    def agent_for(self, caller: Caller, name: str | None) -> ConfiguredAgent:
-        askable = [entry.name for entry in self.roster.usable if entry.is_open_to(caller.depth)]
-        default = self.settings.default_agent if self.settings.default_agent in askable or not caller.depth else None
-        name = name or default or next(iter(askable), None)
-        if not name:
-            installable = [entry.name for entry in self.roster.agents.values() if entry.styles[0].install]
-            advice = f"Run `locum install AGENT` with one of {', '.join(installable)}, or `locum doctor`."
-            raise LocumError("not_installed", f"No usable agent was found. {advice}")
-        entry = self.roster.named(name)
-        if not entry.is_open_to(caller.depth):
-            raise LocumError("not_allowed", f"Sub-agents may not ask {name}. The user can set `nested = true` for it.")
-        if obstacle := self.roster.why_unavailable(entry):
-            raise obstacle
-        return entry
-
-    def share(self, caller: Caller, cwd: str | None, access: Access | None) -> tuple[Folder | None, Access]:
-        """The folder and access that `caller` may give a conversation."""
-        access = access or ("read" if covers(caller.allow, "read") else "none")
-        if not covers(caller.allow, access):
-            whose = "your own access, which `allow` caps" if caller.depth else "the `allow` setting (--allow)"
-            raise LocumError("not_allowed", f"access={access} is more than {whose}: {caller.allow}. Ask for less.")
-        folder = enter(caller.roots, cwd or ".") if cwd or (caller.roots and access != "none") else None
-        return (folder, access) if folder and access != "none" else (None, "none")
-
-    async def ask(self, caller: Caller, given: AskAgent) -> Turn:
+    async def start(self, caller: Caller, request: AskRequest, on_text: Callable[[str], None] | None = None) -> Turn:
         """Start a turn. It runs on, whatever becomes of the call."""
-        _check_prompt(given.prompt)
-        conversation, folder = self._continue(caller, given) if given.conversation else self._begin(caller, given)
-        attachments = await to_thread.run_sync(attach, caller.roots, folder, given.files) if given.files else []
-        config = self.roster.named(conversation.agent).config
-        model = given.model or conversation.model or caller.models.get(conversation.agent) or config.model
-        turn = Turn(conversation, folder, given.prompt, attachments, model, given.effort, caller.turn)
-        turn.outcome.model = model
-        if not (caller.roots or caller.depth or given.access == "none"):
-            turn.outcome.notes.append(NO_FOLDER)
+        if request.conversation:
+            conversation = await self.find(caller, request.conversation)
+            agent = self.resolve_agent(caller, conversation.agent)
+            grant = _grant_for_later_turn(caller, request, conversation)
+        else:
+            grant = caller.resolve_folder(request.cwd, request.access)
+            agent = self.resolve_agent(caller, request.agent)
+            conversation = _new_conversation(caller, agent, grant)
 
-        self._check_limits(caller)
-        turn.number = self.store.begin(conversation, given.prompt, turn.outcome)
-        self._unstored.pop(conversation.id, None)
-        self._running[conversation.id] = turn
-        if turn.parent:
-            turn.parent.children.add(turn)
-            turn.lineage[-1].asks += 1
-        self.tasks.start_soon(self._run, turn)
+        attachments = []
+        if request.files:
+            attachments = await to_thread.run_sync(attach, caller.roots, grant.folder, request.files)
+        default_model = caller.identity.default_models.get(agent.name) or agent.config.model
+        task = Task(
+            prompt=request.prompt,
+            folder=grant.folder,
+            time_limit=request.time_limit or self.settings.turn_timeout,
+            attachments=attachments,
+            model=request.model or conversation.model or default_model,
+            effort=request.effort,
+        )
+
+        self._check_limits(caller, conversation)
+        turn = Turn(conversation, task, parent=caller.turn, store=self.store, on_text=on_text)
+        if not (caller.roots or caller.is_sub_agent or request.access == "none"):
+            turn.add_note(NO_FOLDER)
+        await self._begin(turn)
+        self._tasks.start_soon(self._run, turn, agent)
         return turn
 
-    def note_change(self, turn: Turn, path: Path) -> None:
-        for each in turn.lineage:
-            each.note_change(path)
-            with suppress(LocumError):  # The file is written all the same, and the turn's end will try again.
-                self.store.save(each.number, each.so_far())
+    async def wait(self, turn: Turn, seconds: float, part: ByteRange) -> TurnResult:
+        with anyio.move_on_after(seconds):
+            await turn.ended.wait()
+        if turn.ended.is_set():
+            return TurnResult(turn.conversation, turn.outcome, Excerpt.of(turn.text, part))
+        return TurnResult(turn.conversation, turn.outcome, progress=turn.answer.progress)
 
-    async def outlast(self, work: Callable[[], Awaitable[T]]) -> T:
-        """Await `work`, which runs on if this wait is cancelled."""
+    async def wait_or_stop(self, turn: Turn, seconds: float, part: ByteRange) -> TurnResult:
+        """As `wait`, for whoever started the turn: if they give up, the turn stops."""
+        try:
+            return await self.wait(turn, seconds, part)
+        except anyio.get_cancelled_exc_class():
+            turn.stop("The call was cancelled, or the server was shut down or restarted.")
+            raise
+
+    async def get_answer(self, conversation: Conversation, seconds: float, part: ByteRange) -> TurnResult:
+        """The conversation's last turn, once it has ended or `seconds` have passed."""
+        if turn := self.local_turn(conversation.id):
+            return await self.wait(turn, seconds, part)
+        stored = await self._wait_for_other_server(conversation, seconds)
+        if stored.outcome.status == "running":
+            return TurnResult(conversation, stored.outcome)
+        answer = await self.store.answer(stored.number, part)
+        if part.offset and not answer.total:
+            # A follow-up that failed with no answer must not hide the rest of the one before.
+            stored = await self.store.last_answered_turn(conversation.id) or stored
+            answer = await self.store.answer(stored.number, part)
+        return TurnResult(conversation, stored.outcome, answer)
+
+    async def stop(self, conversation: Conversation, part: ByteRange) -> TurnResult:
+        """Stop the conversation's running turn, if it has one, and give what the turn had said."""
+        if turn := self.local_turn(conversation.id):
+            turn.stop("stop_agent was called. The conversation can go on.")
+            return await self.wait(turn, FOREVER, part)
+        result = await self.get_answer(conversation, 0, part)
+        if result.outcome.status == "running":
+            advice = "Stop it from the client that asked."
+            raise LocumError("busy", "That turn is running in another Locum server.", advice)
+        return result
+
+    async def set_model(
+        self, caller: Caller, model: str, *, agent_name: str | None, conversation_id: str | None, progress: Progress
+    ) -> ModelChoice:
+        """Try a model on its agent, then set it for a conversation, or as the caller's default."""
+        conversation = await self.find(caller, conversation_id) if conversation_id else None
+        if conversation and agent_name not in (None, conversation.agent):
+            raise LocumError("bad_input", f"That conversation is with {conversation.agent}.", "Leave `agent` out.")
+        agent = self.resolve_agent(caller, conversation.agent if conversation else agent_name)
+        confirmed = await self.run_detached(lambda: self.models.try_model(caller, agent, model, progress))
+        if conversation:
+            await self.store.set_model(conversation.id, model)
+        else:
+            caller.identity.default_models[agent.name] = model
+        chosen_for = conversation.id if conversation else None
+        return ModelChoice(agent=agent.name, model=model, confirmed=confirmed, conversation=chosen_for)
+
+    async def find(self, caller: Caller, conversation_id: str) -> Conversation:
+        """A sub-agent finds only the conversations that it started."""
+        conversation = await self.store.find(conversation_id.strip())
+        if not conversation or (caller.is_sub_agent and conversation.parent != caller.conversation):
+            advice = "Use the id from an earlier result of yours, or leave it out to start a new one."
+            raise LocumError("unknown_conversation", f"There is no conversation {conversation_id[:60]!r}.", advice)
+        return conversation
+
+    def local_turn(self, conversation_id: str) -> Turn | None:
+        return self._turns.get(conversation_id)
+
+    def resolve_agent(self, caller: Caller, name: str | None) -> ConfiguredAgent:
+        return caller.resolve_agent(self.registry, name, self.settings.default_agent)
+
+    async def run_detached(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Await `work`, which runs on if this wait is cancelled, as an install or an audit must."""
         result = anyio.Future[T | Exception]()
 
         async def run() -> None:
@@ -115,85 +161,85 @@ class Service:
             except Exception as error:  # noqa: BLE001 - it is raised below
                 result.return_value = error
 
-        self.tasks.start_soon(run)
+        self._tasks.start_soon(run)
         await result.wait()
-        if isinstance(outcome := result.return_value, Exception):
-            raise outcome
-        return outcome
+        if isinstance(result.return_value, Exception):
+            raise result.return_value
+        return result.return_value
 
-    def stop_all(self) -> None:
-        self.seats.close_all()
-        for turn in self._running.values():
-            turn.stop("The turn was cut by a shutdown or restart of the server.")
+    async def shut_down(self) -> None:
+        """Stop every turn and agent. When this returns, what each turn had said is stored."""
+        self._is_shutting_down = True
+        turns = list(self._turns.values())
+        for turn in turns:
+            turn.stop(SHUT_DOWN)
+        self.sessions.close_all()
+        for turn in turns:
+            await turn.ended.wait()
 
-    def abandon_all(self) -> None:
-        """Store what each running turn has said so far. The process must end straight after."""
-        self.stop_all()
-        for turn in self._running.values():
-            self.runner.record(turn)
-
-    def _begin(self, caller: Caller, given: AskAgent) -> tuple[Conversation, Folder | None]:
-        folder, access = self.share(caller, given.cwd, given.access)
-        entry = self.agent_for(caller, given.agent)
-        path = str(folder.path) if folder else None
-        return Conversation(entry.name, path, access, caller.conversation, caller.depth + 1), folder
-
-    def _continue(self, caller: Caller, given: AskAgent) -> tuple[Conversation, Folder | None]:
-        conversation = self.find(caller, given.conversation or "")
-        self.agent_for(caller, conversation.agent)
-        folder, access = self.share(caller, conversation.folder, conversation.access)
-        asked = self.share(caller, given.cwd or conversation.folder, given.access or access)
-        same_place = (asked[0] and asked[0].path) == (folder and folder.path)
-        if given.agent not in (None, conversation.agent) or asked[1] != access or not same_place:
-            began = f"agent={conversation.agent}, cwd={conversation.folder}, access={access}"
-            advice = "Leave those out, or start a new conversation."
-            raise LocumError("bad_input", f"A conversation keeps what it began with: {began}. {advice}")
-        return conversation, folder
-
-    def _check_limits(self, caller: Caller) -> None:
+    def _check_limits(self, caller: Caller, conversation: Conversation) -> None:
         settings = self.settings
-        if caller.depth and (not caller.turn or caller.turn.closing):
-            raise LocumError("not_allowed", "Your own turn has ended.")
-        if caller.turn and caller.turn.lineage[-1].asks >= settings.max_asks:
-            raise LocumError(
-                "limit", f"This task has used its {settings.max_asks} asks (`max_asks`). Finish it yourself."
-            )
-        if len(self._running) >= settings.max_turns:
+        if self._is_shutting_down:
+            raise LocumError("busy", SHUT_DOWN, "Ask again once it has started.")
+        if caller.is_sub_agent and not (caller.turn and caller.turn.is_running):
+            raise LocumError("not_allowed", "Your own turn has ended.", "Make no more calls.")
+        if caller.turn and caller.turn.top.asks >= settings.max_asks:
+            cause = f"This task has used its {settings.max_asks} asks (`max_asks`)."
+            raise LocumError("limit", cause, "Finish it yourself.")
+        running = [each for each, turn in self._turns.items() if not turn.ended.is_set()]
+        if len(running) >= settings.max_turns:
             advice = "Wait for one to end, or stop one, then ask again."
-            raise LocumError("limit", f"{settings.max_turns} turns are running already (`max_turns`). {advice}")
+            raise LocumError("limit", f"{settings.max_turns} turns are running already (`max_turns`).", advice)
+        if conversation.id in running:
+            raise busy_error(conversation.id)
 
-    async def _run(self, turn: Turn) -> None:
+    async def _begin(self, turn: Turn) -> None:
+        """The turn counts as running from before the store has it, so that no limit can be passed meanwhile."""
+        conversation_id = turn.conversation.id
+        unstored = self._turns.get(conversation_id)
+        self._turns[conversation_id] = turn
         try:
-            await self.runner.run(turn)
+            await turn.begin()
+        except BaseException:
+            del self._turns[conversation_id]
+            if unstored:
+                self._turns[conversation_id] = unstored
+            raise
+
+    async def _run(self, turn: Turn, agent: ConfiguredAgent) -> None:
+        try:
+            await TurnRunner(turn, agent, settings=self.settings, store=self.store, sessions=self.sessions).run()
         finally:
-            if not self.runner.record(turn):
-                self._unstored[turn.conversation.id] = turn
-            del self._running[turn.conversation.id]
-            if turn.parent:
-                turn.parent.children.discard(turn)
-            turn.ended.set()
+            if turn.is_stored:
+                del self._turns[turn.conversation.id]
+
+    async def _wait_for_other_server(self, conversation: Conversation, seconds: float) -> StoredTurn:
+        stored = await self.store.last_turn(conversation.id)
+        with anyio.move_on_after(seconds):
+            while stored.outcome.status == "running":
+                await anyio.sleep(POLL_SECONDS)
+                stored = await self.store.last_turn(conversation.id)
+        return stored
 
 
-def _check_prompt(prompt: str) -> None:
-    if len(prompt) > MAX_PROMPT_CHARACTERS:
-        advice = "Put the text in the folder, and name the file."
-        raise LocumError("limit", f"The prompt is over {MAX_PROMPT_CHARACTERS:,} characters. {advice}")
-    if not prompt.strip():
-        raise LocumError("bad_input", "The prompt is empty. Say what the agent should do.")
+def _new_conversation(caller: Caller, agent: ConfiguredAgent, grant: Grant) -> Conversation:
+    return Conversation(
+        agent=agent.name,
+        folder=str(grant.path) if grant.path else None,
+        access=grant.access,
+        parent=caller.conversation,
+        depth=caller.depth + 1,
+    )
 
 
-@asynccontextmanager
-async def open_conversations(
-    settings: Settings, roster: AgentRegistry, loopback: socket.socket, *, keep_spares: bool
-) -> AsyncIterator[Service]:
-    """When the block is left, every turn has been stopped and stored, and every agent is gone."""
-    url = f"http://127.0.0.1:{loopback.getsockname()[1]}/mcp"
-    with closing(Store(settings.state_dir)) as store:
-        async with anyio.create_task_group() as tasks:
-            seats = Seats(settings, roster, tasks, url, keep_spares=keep_spares)
-            conversations = Service(settings, roster, store, seats, tasks)
-            try:
-                yield conversations
-            finally:
-                conversations.stop_all()
-                tasks.cancel_scope.cancel()
+def _grant_for_later_turn(caller: Caller, request: AskRequest, conversation: Conversation) -> Grant:
+    """What the conversation began with, checked against the caller's rights of today."""
+    grant = caller.resolve_folder(conversation.folder, conversation.access)
+    asked = grant
+    if request.cwd or request.access:
+        asked = caller.resolve_folder(request.cwd or conversation.folder, request.access or grant.access)
+    if request.agent not in (None, conversation.agent) or (asked.path, asked.access) != (grant.path, grant.access):
+        began = f"agent={conversation.agent}, cwd={conversation.folder}, access={grant.access}"
+        advice = "Leave those out, or start a new conversation."
+        raise LocumError("bad_input", f"A conversation keeps what it began with: {began}.", advice)
+    return grant

@@ -1,205 +1,291 @@
-"""Open sessions, each with its own token: in use, idle, or spare."""
+"""Open sessions, each with its own token: active, idle, or spare."""
 
+import logging
 import secrets
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup
 
-from locum.bridge.access import Access
-from locum.bridge.acp.pool import Pool
-from locum.bridge.acp.session import Bookmark, Link, Session
-from locum.bridge.agents.launch import Launch
-from locum.bridge.agents.registry import AgentRegistry
+from locum.bridge.acp.pool import ProcessPool
+from locum.bridge.acp.session import McpServer, ResumeInfo, Session
+from locum.bridge.agents.launch import Launch, plan
+from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
-from locum.server.core.caller import Caller
-from locum.server.folder.paths import Folder
+from locum.server.core.caller import Caller, Grant, Identity
+from locum.server.core.turn import Turn
 from locum.server.settings import Settings
+
+log = logging.getLogger(__name__)
 
 # Long enough for a reply to leave before the next session competes for the processor.
 SPARE_DELAY_SECONDS = 0.01
 
 
 @dataclass(frozen=True)
-class Order:
+class SubAgentEndpoint:
+    """Where sub-agents call this server, and what they are offered there."""
+
+    url: str
+    tool_names: Callable[[Caller], tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class SessionSpec:
     """The session that a conversation needs."""
 
     launch: Launch
-    folder: Folder | None
-    access: Access
+    grant: Grant
     depth: int
     tools: tuple[str, ...]
 
     @property
-    def kind(self) -> tuple[object, ...]:
-        """Equal for orders that one session could fill. An agent asks for its tools only once."""
-        return self.launch.key, self.access, self.tools
-
-
-@dataclass(eq=False)
-class Seat:
-    """A session, and the identity that its agent has here."""
-
-    order: Order
-    session: Session
-    caller: Caller
-    last_turn: int = 0
-    opened: anyio.Event = field(default_factory=anyio.Event)
-    resting: anyio.CancelScope = field(default_factory=anyio.CancelScope)
-    """Cancelled to keep the seat from being retired."""
+    def agent_name(self) -> str:
+        return self.launch.agent.name
 
     @property
-    def agent(self) -> str:
-        return self.order.launch.agent.name
+    def reuse_key(self) -> tuple[object, ...]:
+        """Equal for specs that one session could serve. An agent asks for its tools only once."""
+        return self.launch.key, self.grant.access, self.tools
 
 
-class Seats:
+@dataclass(frozen=True)
+class Claim:
+    """A conversation's claim on a session."""
+
+    conversation: str
+    resume: ResumeInfo | None
+    last_turn: int | None
+    """The number of the conversation's last turn, which its session must have seen."""
+
+
+class SessionState(Enum):
+    """How far a pooled session has come."""
+
+    RESERVED = auto()
+    OPEN = auto()
+    CLOSED = auto()
+
+
+class PooledSession:
+    """A session, and the identity that its agent has here."""
+
+    def __init__(self, spec: SessionSpec, *, processes: ProcessPool, url: str, resume: ResumeInfo | None) -> None:
+        self.spec = spec
+        self.token = secrets.token_urlsafe(32)
+        self.identity = Identity(call_timeout=spec.launch.agent.style.acp.call_timeout)
+        server = McpServer(url=url, token=self.token, tools=spec.tools, connected=self.identity.connected)
+        self.session = Session.reserve(processes, spec.launch, server=server, access=spec.grant.access, resume=resume)
+        self.state = SessionState.RESERVED
+        self.last_turn: int | None = None
+        self._turn: Turn | None = None
+        self._opened_or_closed = anyio.Event()
+        self._idle_timer = anyio.CancelScope()
+
+    @property
+    def caller(self) -> Caller:
+        """The rights of the session's agent at this moment."""
+        return sub_agent_caller(self.spec.grant, self.spec.depth, turn=self._turn, identity=self.identity)
+
+    @property
+    def is_usable(self) -> bool:
+        return self.state is SessionState.OPEN and self.session.is_usable
+
+    async def open(self, registry: AgentRegistry, progress: Progress) -> None:
+        check_version = partial(registry.require_isolation, self.spec.launch.agent, progress=progress)
+        await self.session.open(progress, check_version)
+        if self.state is SessionState.RESERVED:
+            self.state = SessionState.OPEN
+        self._opened_or_closed.set()
+
+    async def wait_while_opening(self) -> None:
+        await self._opened_or_closed.wait()
+
+    def assign(self, spec: SessionSpec) -> None:
+        """Put an idle or spare session to use, in the folder and at the depth of `spec`."""
+        self._idle_timer.cancel()
+        self.spec = spec
+
+    def start_idle_timer(self) -> anyio.CancelScope:
+        """A scope that is cancelled when the session is next put to use, or closed."""
+        self._idle_timer = anyio.CancelScope()
+        return self._idle_timer
+
+    @contextmanager
+    def serving(self, turn: Turn) -> Iterator[None]:
+        """The session's token works only inside this block."""
+        self._turn = turn
+        try:
+            yield
+        finally:
+            self._turn = None
+
+    def mark_seen(self, turn: Turn) -> None:
+        self.last_turn = turn.number
+
+    def close(self) -> None:
+        self.state = SessionState.CLOSED
+        self.identity.gone.set()
+        self._opened_or_closed.set()
+        self._idle_timer.cancel()
+        self.session.close()
+
+
+def sub_agent_caller(grant: Grant, depth: int, *, turn: Turn | None, identity: Identity) -> Caller:
+    roots = [grant.folder] if grant.folder else []
+    return Caller(roots=roots, allow=grant.access, depth=depth, turn=turn, identity=identity)
+
+
+class SessionPool:
+    """Every session of one server. A session never serves two conversations."""
+
     def __init__(
-        self, settings: Settings, roster: AgentRegistry, tasks: TaskGroup, url: str, *, keep_spares: bool
+        self,
+        settings: Settings,
+        registry: AgentRegistry,
+        *,
+        tasks: TaskGroup,
+        endpoint: SubAgentEndpoint,
+        prewarm: bool,
     ) -> None:
         self._settings = settings
-        self._roster = roster
+        self._registry = registry
         self._tasks = tasks
-        self._url = url
-        self._keep_spares = keep_spares
-        self._pool = Pool(tasks, roster.cache, settings.start_timeout)
-        self._by_token: dict[str, Seat] = {}
-        self._idle: dict[str, Seat] = {}
+        self._endpoint = endpoint
+        self._keeps_spares = prewarm
+        self._processes = ProcessPool(tasks, registry.cache, settings.start_timeout)
+        self._by_token: dict[str, PooledSession] = {}
+        self._idle: dict[str, PooledSession] = {}
         """By conversation, longest idle first."""
-        self._spares: dict[str, Seat] = {}
+        self._spares: dict[str, PooledSession] = {}
         """By agent."""
 
     def caller_with(self, token: str) -> Caller | None:
-        seat = self._by_token.get(token)
-        return seat.caller if seat else None
+        pooled = self._by_token.get(token)
+        return pooled.caller if pooled else None
+
+    async def spec_for(self, agent: ConfiguredAgent, grant: Grant, depth: int, progress: Progress) -> SessionSpec:
+        """Find the agent's program, refuse it if it may leak, and plan its launch."""
+        resolved = await self._registry.resolve(agent, progress)
+        await self._registry.require_isolation(resolved, None, progress)
+        launch = plan(resolved, grant.path, grant.access, self._settings.state_dir)
+        tools = self._endpoint.tool_names(sub_agent_caller(grant, depth, turn=None, identity=Identity()))
+        return SessionSpec(launch=launch, grant=grant, depth=depth, tools=tools)
 
     @asynccontextmanager
-    async def use(
-        self,
-        order: Order,
-        progress: Progress,
-        conversation: str | None = None,
-        bookmark: Bookmark | None = None,
-        last_turn: int = 0,
-    ) -> AsyncIterator[Seat]:
-        """The conversation's own seat, else the spare, else a new one. With no conversation it is closed afterwards."""
-        seat = self._take_idle(conversation, order, last_turn)
-        seat = seat or (None if bookmark else await self._take_spare(order, progress))
-        seat = seat or self._new(order, bookmark)
-        seat.caller.roots, seat.caller.depth = [order.folder] if order.folder else [], order.depth
+    async def use(self, spec: SessionSpec, progress: Progress, claim: Claim | None) -> AsyncIterator[PooledSession]:
+        """The conversation's own session, else the spare, else a new one. With no claim it is closed afterwards."""
+        resume = claim.resume if claim else None
+        pooled = self._take_idle(spec, claim) if claim else None
+        if not pooled and not resume:
+            pooled = await self._take_spare(spec, progress)
+        pooled = pooled or self._reserve(spec, resume)
         try:
-            with seat.session.in_use(progress):
-                if not seat.opened.is_set():
-                    await self._open(seat, progress)
-                yield seat
+            with pooled.session.in_use(progress):
+                if pooled.state is SessionState.RESERVED:
+                    await pooled.open(self._registry, progress)
+                yield pooled
         finally:
-            if seat.opened.is_set():
-                self._stock(order)
-            if conversation and seat.opened.is_set() and seat.session.usable:
-                self._rest(conversation, seat)
+            if pooled.state is SessionState.OPEN:
+                self._prewarm(spec)
+            if claim and pooled.is_usable:
+                self._mark_idle(claim.conversation, pooled)
             else:
-                self._close(seat)
+                self._close(pooled)
 
     def close_all(self) -> None:
-        self._keep_spares = False
-        for seat in [*self._idle.values(), *self._spares.values()]:
-            self._close(seat)
+        """End every process. Active sessions close as their turns notice."""
+        self._keeps_spares = False
+        for pooled in [*self._idle.values(), *self._spares.values()]:
+            self._close(pooled)
+        self._processes.end_all()
 
-    def _take_idle(self, conversation: str | None, order: Order, last_turn: int) -> Seat | None:
-        seat = self._idle.pop(conversation or "", None)
-        if not seat:
+    def _take_idle(self, spec: SessionSpec, claim: Claim) -> PooledSession | None:
+        pooled = self._idle.pop(claim.conversation, None)
+        if not pooled:
             return None
-        seat.resting.cancel()
         # Another server may have run a turn that this session has not seen.
-        if seat.order.kind == order.kind and seat.last_turn == last_turn and seat.session.usable:
-            return seat
-        self._close(seat)
+        if pooled.spec.reuse_key == spec.reuse_key and pooled.last_turn == claim.last_turn and pooled.is_usable:
+            pooled.assign(spec)
+            return pooled
+        self._close(pooled)
         return None
 
-    async def _take_spare(self, order: Order, progress: Progress) -> Seat | None:
-        name = order.launch.agent.name
-        seat = self._spares.get(name)
-        if not seat or seat.order.kind != order.kind:
+    async def _take_spare(self, spec: SessionSpec, progress: Progress) -> PooledSession | None:
+        pooled = self._spares.get(spec.agent_name)
+        if not pooled or pooled.spec.reuse_key != spec.reuse_key:
             return None
-        del self._spares[name]
+        del self._spares[spec.agent_name]
         progress.report("opening a session (session/new)")
         try:
-            await seat.opened.wait()
+            await pooled.wait_while_opening()
         except BaseException:
-            self._close(seat)
+            self._close(pooled)
             raise
-        seat.resting.cancel()
-        if not seat.caller.gone.is_set() and seat.session.usable:
-            return seat
-        self._close(seat)
+        if pooled.is_usable:
+            pooled.assign(spec)
+            return pooled
+        self._close(pooled)
         return None
 
-    def _new(self, order: Order, bookmark: Bookmark | None = None) -> Seat:
-        launch = order.launch
-        roots = [order.folder] if order.folder else []
-        caller = Caller(roots, order.access, order.depth, call_timeout=launch.agent.style.acp.call_timeout)
-        link = Link(self._url, secrets.token_urlsafe(32), order.tools, caller.listed)
-        session = Session(self._pool, launch, link, order.access, bookmark)
-        seat = self._by_token[link.token] = Seat(order, session, caller)
-        return seat
+    def _reserve(self, spec: SessionSpec, resume: ResumeInfo | None = None) -> PooledSession:
+        pooled = PooledSession(spec, processes=self._processes, url=self._endpoint.url, resume=resume)
+        self._by_token[pooled.token] = pooled
+        return pooled
 
-    async def _open(self, seat: Seat, progress: Progress) -> None:
-        agent = seat.order.launch.agent
-        await seat.session.open(progress, lambda reported: self._roster.require_isolation(agent, reported, progress))
-        seat.opened.set()
+    def _mark_idle(self, conversation: str, pooled: PooledSession) -> None:
+        self._idle[conversation] = pooled
+        self._tasks.start_soon(self._close_when_idle, pooled, pooled.start_idle_timer())
+        same_agent = [each for each in self._idle.values() if each.spec.agent_name == pooled.spec.agent_name]
+        if len(same_agent) > self._settings.max_idle:
+            self._close(same_agent[0])
 
-    def _rest(self, conversation: str, seat: Seat) -> None:
-        self._idle[conversation] = seat
-        seat.resting = anyio.CancelScope()
-        self._tasks.start_soon(self._retire, seat, seat.resting)
-        alike = [each for each in self._idle.values() if each.agent == seat.agent]
-        if len(alike) > self._settings.max_idle:
-            self._close(alike[0])
-
-    def _stock(self, order: Order) -> None:
+    def _prewarm(self, spec: SessionSpec) -> None:
         """Open a spare. Without isolation that would run the user's hooks, and load files that may yet change."""
-        agent = order.launch.agent
-        old = self._spares.get(agent.name)
-        if not (self._keep_spares and agent.isolated):
+        if not (self._keeps_spares and spec.launch.agent.isolated):
             return
-        if old and old.order.kind == order.kind and (not old.opened.is_set() or old.session.usable):
+        old = self._spares.get(spec.agent_name)
+        if old and old.spec.reuse_key == spec.reuse_key and (old.state is SessionState.RESERVED or old.is_usable):
             return
-        # In a burst of asks, a spare would slow those still opening. The last of them brings us back here.
-        opening = (each for each in self._by_token.values() if each is not old and not each.opened.is_set())
-        if any(each.agent == agent.name for each in opening):
+        # In a burst of asks, a spare would slow those still opening. The last of them comes back here.
+        opening = [each for each in self._by_token.values() if each.state is SessionState.RESERVED and each is not old]
+        if any(each.spec.agent_name == spec.agent_name for each in opening):
             return
         with suppress(OSError):
-            self._spares[agent.name] = self._new(order)
-            self._tasks.start_soon(self._hold_spare, self._spares[agent.name])
+            spare = self._reserve(spec)
+            self._spares[spec.agent_name] = spare
+            self._tasks.start_soon(self._open_spare, spare, spare.start_idle_timer())
             if old:
                 self._close(old)
 
-    async def _hold_spare(self, seat: Seat) -> None:
+    async def _open_spare(self, spare: PooledSession, idle_timer: anyio.CancelScope) -> None:
         try:
-            with seat.resting:
+            with idle_timer:
                 await anyio.sleep(SPARE_DELAY_SECONDS)
-                await self._open(seat, Progress())
-                await self._expire(seat, seat.resting)
-        except (LocumError, OSError):  # The next ask will meet the same failure, and report it.
-            self._close(seat)
+                await spare.open(self._registry, Progress())
+                await self._expire(spare, idle_timer)
+        except (LocumError, OSError) as error:  # The next ask will meet the same error, and report it.
+            log.debug("no spare session for %s: %s", spare.spec.agent_name, error)
+            self._close(spare)
 
-    async def _retire(self, seat: Seat, resting: anyio.CancelScope) -> None:
-        with resting:
-            await self._expire(seat, resting)
+    async def _close_when_idle(self, pooled: PooledSession, idle_timer: anyio.CancelScope) -> None:
+        with idle_timer:
+            await self._expire(pooled, idle_timer)
 
-    async def _expire(self, seat: Seat, resting: anyio.CancelScope) -> None:
+    async def _expire(self, pooled: PooledSession, idle_timer: anyio.CancelScope) -> None:
         await anyio.sleep(self._settings.idle_timeout)
-        if not resting.cancel_called:  # A turn can take the seat between the timer and this line.
-            self._close(seat)
+        if not idle_timer.cancel_called:  # A turn can take the session between the timer and this line.
+            self._close(pooled)
 
-    def _close(self, seat: Seat) -> None:
-        if self._by_token.pop(seat.session.link.token, None):
-            self._idle = {key: each for key, each in self._idle.items() if each is not seat}
-            self._spares = {key: each for key, each in self._spares.items() if each is not seat}
-            seat.caller.gone.set()
-            seat.opened.set()
-            seat.resting.cancel()
-            seat.session.close()
+    def _close(self, pooled: PooledSession) -> None:
+        if pooled.state is SessionState.CLOSED:
+            return
+        del self._by_token[pooled.token]
+        self._idle = {key: each for key, each in self._idle.items() if each is not pooled}
+        self._spares = {key: each for key, each in self._spares.items() if each is not pooled}
+        pooled.close()

@@ -1,84 +1,214 @@
 """A turn while it runs, and its place in the tree of turns."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
 import anyio
 
 from locum.bridge.acp.answer import Answer
+from locum.bridge.acp.messages import ContentBlock
+from locum.bridge.acp.session import TurnEnding
+from locum.bridge.errors import LocumError
 from locum.server.folder.paths import Folder
-from locum.server.store.records import Conversation, Outcome
+from locum.server.store.database import OpenTurn, Store
+from locum.server.store.records import Conversation, Outcome, StoredTurn
+
+MAX_CALLS_LOGGED = 1000
 
 
-@dataclass(eq=False)
-class Turn:
-    conversation: Conversation
-    folder: Folder | None
+@dataclass(frozen=True)
+class Task:
+    """What a turn is asked to do."""
+
     prompt: str
-    attachments: list[dict[str, Any]]
-    model: str | None
-    effort: str | None
-    """As the call named them. They become the conversation's once the agent has taken them."""
-    parent: "Turn | None"
-    number: int = 0
-    outcome: Outcome = field(default_factory=Outcome)
-    answer: Answer = field(default_factory=Answer)
-    text: bytes = b""
-    """The answer, once the turn has ended."""
-    asks: int = 0
-    """Turns started beneath this one, if it is a top-level turn."""
-    children: set["Turn"] = field(default_factory=set)
-    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
-    ended: anyio.Event = field(default_factory=anyio.Event)
-    closing: bool = False
-    """Its agent may no longer call this server."""
-    _calls: dict[anyio.CancelScope, anyio.Event] = field(default_factory=dict)
+    folder: Folder | None
+    time_limit: float
+    attachments: Sequence[ContentBlock] = ()
+    model: str | None = None
+    effort: str | None = None
+    """The model and the effort become the conversation's only once the agent has taken them."""
+
+
+class TurnState(Enum):
+    """How far a turn has come."""
+
+    RUNNING = auto()
+    CLOSING = auto()
+    """Its end is decided, and its agent may no longer call this server."""
+    ENDED = auto()
+
+
+class Turn:
+    """One prompt and what comes of it. Only this class changes a turn's outcome, and it stores what it changes."""
+
+    def __init__(
+        self,
+        conversation: Conversation,
+        task: Task,
+        *,
+        parent: "Turn | None",
+        store: Store,
+        on_text: Callable[[str], None] | None = None,
+    ) -> None:
+        self.conversation = conversation
+        self.task = task
+        self.parent = parent
+        self.answer = Answer(on_text)
+        self.outcome = Outcome(model=task.model)
+        """Its status is `running` until the turn has ended and is stored."""
+        self.text = b""
+        """The answer, once the turn has ended."""
+        self.is_stored = False
+        self.asks = 0
+        """How many turns were started beneath this one, at any depth."""
+        self.scope = anyio.CancelScope()
+        self.ended = anyio.Event()
+        self._store = store
+        self._record: OpenTurn | None = None
+        self._state = TurnState.RUNNING
+        self._stop_reason = ""
+        self._children: set[Turn] = set()
+        self._open_calls: dict[anyio.CancelScope, anyio.Event] = {}
+        if parent:
+            parent._adopt(self)
 
     @property
-    def lineage(self) -> list["Turn"]:
-        """This turn and those above it, ending with the top-level one."""
-        return [self, *(self.parent.lineage if self.parent else ())]
+    def is_running(self) -> bool:
+        return self._state is TurnState.RUNNING
 
-    def so_far(self) -> Outcome:
-        """A turn counts as running until it is stored, even once its end is known."""
-        return replace(self.outcome, status="running", error=None, cause="")
+    @property
+    def ancestors(self) -> list["Turn"]:
+        """The turns above this one, ending with the top-level one."""
+        return [self.parent, *self.parent.ancestors] if self.parent else []
 
-    def stop(self, cause: str) -> None:
-        """Stop this turn and all beneath it. `ended` says when that is done."""
-        if not self.closing:
-            self.outcome.status, self.outcome.cause = "stopped", cause
-            self.scope.cancel()
-            self._stop_beneath()
+    @property
+    def top(self) -> "Turn":
+        return self.parent.top if self.parent else self
 
-    async def wind_up(self) -> None:
-        """End what the turn's agent has left running here."""
-        self._stop_beneath()
-        for ended in [*self._calls.values(), *(child.ended for child in self.children)]:
-            await ended.wait()
+    @property
+    def number(self) -> int:
+        assert self._record
+        return self._record.number
+
+    @property
+    def previous(self) -> StoredTurn | None:
+        """The turn before this one in its conversation."""
+        assert self._record
+        return self._record.previous
+
+    async def begin(self) -> None:
+        """Enter the turn in the store. If that fails, the turn has ended."""
+        try:
+            self._record = await self._store.begin_turn(self.conversation, self.task.prompt, self.outcome)
+        except LocumError as error:
+            self.outcome = self.outcome.failed_with(error)
+            raise
+        finally:
+            if not self._record:
+                self._mark_ended()
+        self.conversation = self._record.conversation
+
+    async def save(self) -> None:
+        """Store what the turn has done so far."""
+        assert self._record
+        await self._store.save_turn(self._record, self.conversation, self.outcome)
+
+    def update_conversation(self, **changes: Any) -> None:
+        self.conversation = replace(self.conversation, **changes)
+
+    def set_model(self, model: str | None, *, confirmed: bool) -> None:
+        self.outcome = replace(self.outcome, model=model, confirmed=confirmed)
+
+    def add_note(self, note: str) -> None:
+        self.outcome.notes.append(note)
+
+    def add_call(self, description: str, refusal: str | None) -> None:
+        if len(self.outcome.calls) < MAX_CALLS_LOGGED:
+            self.outcome.calls.append(description)
+            if refusal:
+                self.outcome.refusals.append(refusal)
+
+    def add_changed_file(self, path: Path) -> None:
+        """A child's folder lies within its parent's, so each turn names the file in its own terms."""
+        folder = self.task.folder
+        if folder and path.is_relative_to(folder.path) and folder.name_of(path) not in self.outcome.changed_files:
+            self.outcome.changed_files.append(folder.name_of(path))
+        if self.parent:
+            self.parent.add_changed_file(path)
 
     @contextmanager
-    def serving(self) -> Iterator[None]:
+    def serving_call(self) -> Iterator[None]:
         """Around a call from the turn's agent, which is cancelled if the turn ends first."""
         with anyio.CancelScope() as scope:
-            self._calls[scope] = anyio.Event()
+            self._open_calls[scope] = anyio.Event()
             try:
                 yield
             finally:
-                self._calls.pop(scope).set()
+                self._open_calls.pop(scope).set()
 
-    def note_change(self, path: Path) -> None:
-        """A child's folder lies within its parent's, so each names the file in its own terms."""
-        if self.folder and path.is_relative_to(self.folder.path):
-            name = self.folder.name_of(path)
-            if name not in self.outcome.changed_files:
-                self.outcome.changed_files.append(name)
+    def stop(self, reason: str) -> None:
+        """Stop this turn and all beneath it. `ended` says when that is done."""
+        if self.is_running:
+            self._stop_reason = reason
+            self.scope.cancel()
+            self._close()
 
-    def _stop_beneath(self) -> None:
-        self.closing = True
-        for child in self.children:
+    async def finish(self, ending: TurnEnding | LocumError | None) -> None:
+        """End all that the turn has left running, then store it. `ending` is None if the turn was stopped."""
+        assert self._record
+        with anyio.CancelScope(shield=True):
+            await self._close_children()
+            outcome = self._final_outcome(ending)
+            self.text = self.answer.text.encode()
+            try:
+                await self._store.finish_turn(self._record, self.conversation, outcome, self.text)
+                self.is_stored = True
+            except LocumError as error:
+                # Nobody is told `done` of an answer that may be lost.
+                cause = f"The answer is below, but will not outlast this server. {error.cause}"
+                outcome = outcome.failed_with(LocumError(error.kind, cause, error.advice))
+        self.outcome = outcome
+        self._mark_ended()
+
+    def _final_outcome(self, ending: TurnEnding | LocumError | None) -> Outcome:
+        outcome = replace(
+            self.outcome,
+            usage=self.answer.usage,
+            refusals=self.outcome.refusals + self.answer.refusals,
+            seconds=round(time.time() - self.outcome.started, 3),
+        )
+        if isinstance(ending, TurnEnding) and ending.status == "done":
+            return replace(outcome, status="done")
+        if self._stop_reason or ending is None:
+            return replace(outcome, status="stopped", cause=self._stop_reason)
+        if isinstance(ending, LocumError):
+            return outcome.failed_with(ending)
+        return replace(outcome, status=ending.status, cause=ending.reason)
+
+    def _adopt(self, child: "Turn") -> None:
+        self._children.add(child)
+        for ancestor in child.ancestors:
+            ancestor.asks += 1
+
+    def _close(self) -> None:
+        self._state = TurnState.CLOSING
+        for child in self._children:
             child.stop("The turn above it ended.")
-        for call in self._calls:
+        for call in self._open_calls:
             call.cancel()
+
+    async def _close_children(self) -> None:
+        self._close()
+        for ended in [*self._open_calls.values(), *(child.ended for child in self._children)]:
+            await ended.wait()
+
+    def _mark_ended(self) -> None:
+        self._state = TurnState.ENDED
+        if self.parent:
+            self.parent._children.discard(self)
+        self.ended.set()

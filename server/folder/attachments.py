@@ -1,10 +1,10 @@
-"""The files that a caller attaches to a prompt, as ACP content blocks."""
+"""The files that a caller attaches to a prompt."""
 
 import base64
 import re
 from collections.abc import Sequence
-from typing import Any
 
+from locum.bridge.acp.messages import ContentBlock, ImageBlock, TextBlock
 from locum.bridge.errors import LocumError
 from locum.server.folder.files import load
 from locum.server.folder.pages import encoded
@@ -23,43 +23,49 @@ IMAGE_SIGNATURES = {
 }
 
 
-def attach(roots: Sequence[Folder], base: Folder | None, files: Sequence[str]) -> list[dict[str, Any]]:
-    """One block for each text file, and a caption and a block for each image. Blocks the thread."""
-    if len(files) > MAX_FILES:
-        raise LocumError("limit", f"`files` names {len(files)} files, and the limit is {MAX_FILES}. Attach fewer.")
-    blocks, total = [], 0
-    for given in files:
-        _, path = locate(roots, given, base)
+def attach(roots: Sequence[Folder], base: Folder | None, names: Sequence[str]) -> list[ContentBlock]:
+    """One block for each text file, and a caption and a block for each image. This blocks its thread."""
+    if len(names) > MAX_FILES:
+        raise LocumError("limit", f"`files` names {len(names)} files, and the limit is {MAX_FILES}.", "Attach fewer.")
+    blocks: list[ContentBlock] = []
+    total = 0
+    for name in names:
+        _, path = locate(roots, name, base)
         try:
-            data = load(path, given, MAX_IMAGE_BYTES)
-        except LocumError as failure:
-            raise _too_large(quoted(given)) if failure.kind == "limit" else failure from None
-        if (total := total + len(data)) > MAX_TOTAL_BYTES:
+            data = load(path, name, MAX_IMAGE_BYTES)
+        except LocumError as error:
+            if error.kind == "limit":
+                raise _too_large(quoted(name)) from None
+            raise
+        total += len(data)
+        if total > MAX_TOTAL_BYTES:
             raise _too_large("The sum of `files`")
-        blocks += _blocks(base.name_of(path) if base and path.is_relative_to(base.path) else given, data)
+        shown_name = base.name_of(path) if base and path.is_relative_to(base.path) else name
+        blocks += _blocks(shown_name, data)
     return blocks
 
 
-def _blocks(name: str, data: bytes) -> list[dict[str, Any]]:
+def _blocks(name: str, data: bytes) -> list[ContentBlock]:
     for mime_type, signature in IMAGE_SIGNATURES.items():
         if re.match(signature, data):
-            image = {"type": "image", "mimeType": mime_type, "data": base64.b64encode(data).decode()}
-            return [{"type": "text", "text": f"Attached image {quoted(name)}:"}, image]
+            return [
+                TextBlock(f"Attached image {quoted(name)}:"),
+                ImageBlock(mime_type, base64.b64encode(data).decode()),
+            ]
     text = Text.decode(data)
     if text is None:
-        raise LocumError(
-            "bad_input", f"{quoted(name)} is a binary file. Attach text, or a PNG, JPEG, GIF or WebP image."
-        )
+        advice = "Attach text, or a PNG, JPEG, GIF or WebP image."
+        raise LocumError("bad_input", f"{quoted(name)} is a binary file.", advice)
     if len(data) > MAX_TEXT_BYTES:
         raise _too_large(quoted(name))
     content = encoded("\n".join(text.lines())).decode()
-    return [{"type": "text", "text": f"Attached file {quoted(name)}:\n<file>\n{content}\n</file>"}]
+    return [TextBlock(f"Attached file {quoted(name)}:\n<file>\n{content}\n</file>")]
 
 
 def _too_large(what: str) -> LocumError:
     return LocumError(
         "limit",
-        f"{what} is too large to attach. The limits are {MAX_TEXT_BYTES:,} bytes for a text file, "
-        f"{MAX_IMAGE_BYTES:,} for an image and {MAX_TOTAL_BYTES:,} in all. "
-        "Attach less, or name the files in the prompt for the agent to read.",
+        cause=f"{what} is too large to attach. The limits are {MAX_TEXT_BYTES:,} bytes for a text file, "
+        f"{MAX_IMAGE_BYTES:,} for an image and {MAX_TOTAL_BYTES:,} in all.",
+        advice="Attach less, or name the files in the prompt for the agent to read.",
     )

@@ -13,10 +13,11 @@ from locum.bridge.errors import LocumError, describe_faults
 # Some clients add these to every call.
 CLIENT_EXTRAS = {"wait_for_previous"}
 # Every byte of a schema goes to the model on every request, so it keeps only what a model needs.
-SCHEMA_KEYS = {"type", "description", "enum", "items"}
+SCHEMA_KEYS = ("type", "description", "enum", "items")
 
 
 def _as_list(value: Any) -> Any:
+    """A model may send a list as JSON text, or send its one item alone."""
     if not isinstance(value, str):
         return value
     try:
@@ -28,11 +29,16 @@ def _as_list(value: Any) -> Any:
 Strings = Annotated[list[str], BeforeValidator(_as_list)]
 
 
-def _essentials(schema: dict[str, Any]) -> dict[str, Any]:
-    return {key: _essentials(value) if key == "items" else value for key, value in schema.items() if key in SCHEMA_KEYS}
+def _essentials(schema: JsonSchemaValue) -> JsonSchemaValue:
+    kept = {key: value for key, value in schema.items() if key in SCHEMA_KEYS}
+    if "items" in kept:
+        kept["items"] = _essentials(kept["items"])
+    return kept
 
 
-class _Flat(GenerateJsonSchema):
+class _WithoutNull(GenerateJsonSchema):
+    """Writes `X | None` as plain `X`, since several clients reject a union."""
+
     def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])
 
@@ -40,32 +46,41 @@ class _Flat(GenerateJsonSchema):
 class Arguments(BaseModel):
     """The arguments of one tool. For an optional one, absent, null, "null" and "" all mean "not given"."""
 
-    # Any bound on strings makes pydantic refuse those that are not Unicode, such as half a surrogate pair.
     model_config = ConfigDict(
-        extra="forbid", str_max_length=2**30, coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
+        extra="forbid",
+        # Any bound on strings makes pydantic refuse those that are not Unicode, such as half a surrogate pair.
+        str_max_length=2**30,
+        coerce_numbers_to_str=True,
+        allow_inf_nan=False,
+        defer_build=True,
     )
 
     @model_validator(mode="before")
     @classmethod
-    def _drop_blanks(cls, given: dict[str, Any]) -> dict[str, Any]:
-        required = {name for name, field in cls.model_fields.items() if field.is_required()}
-        return {
-            name: value
-            for name, value in given.items()
-            if name not in CLIENT_EXTRAS and value is not None and (name in required or value not in ("", "null"))
-        }
+    def _drop_blanks(cls, args: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in args.items() if cls._is_given(name, value)}
 
     @classmethod
-    def read(cls, given: dict[str, Any] | None) -> Self:
+    def _is_given(cls, name: str, value: Any) -> bool:
+        if name in CLIENT_EXTRAS or value is None:
+            return False
+        is_required = name in cls.model_fields and cls.model_fields[name].is_required()
+        return is_required or value not in ("", "null")
+
+    @classmethod
+    def read(cls, args: dict[str, Any] | None) -> Self:
         try:
-            return cls.model_validate(given or {})
+            return cls.model_validate(args or {})
         except ValidationError as error:
             advice = f"Call again; the arguments are {', '.join(cls.model_fields)}."
-            raise LocumError("bad_input", f"Bad argument. {describe_faults(error)}. {advice}") from error
+            raise LocumError("bad_input", f"Bad argument. {describe_faults(error)}.", advice) from error
 
     @classmethod
     @cache
-    def flat_schema(cls) -> dict[str, Any]:
-        full = cls.model_json_schema(schema_generator=_Flat)
+    def flat_schema(cls) -> JsonSchemaValue:
+        full = cls.model_json_schema(schema_generator=_WithoutNull)
         properties = {name: _essentials(field) for name, field in full["properties"].items()}
-        return {"type": "object", "properties": properties} | {key: full[key] for key in full.keys() & {"required"}}
+        flat = {"type": "object", "properties": properties}
+        if "required" in full:
+            flat["required"] = full["required"]
+        return flat

@@ -1,109 +1,136 @@
-"""The tools that a caller is offered: names, arguments and descriptions."""
+"""Which tools a caller is offered, and running the one that it calls."""
 
+import logging
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field
+from pydantic.json_schema import JsonSchemaValue
 
-from locum.bridge.access import LEVELS, Access, covers
-from locum.bridge.agents.registry import AgentRegistry
+from locum.bridge.access import LEVELS, covers
+from locum.bridge.errors import LocumError, disk_error, internal_error
 from locum.server.core.caller import Caller
-from locum.server.folder.paths import Folder
+from locum.server.core.service import Service
+from locum.server.core.turn import Turn
 from locum.server.settings import Settings
-from locum.server.tools.arguments import Arguments, Strings
-from locum.server.tools.folder import tools_for
+from locum.server.tools import delegation, folder, models
+from locum.server.tools.replies import Reply, render_error, spell_call
+from locum.server.tools.tool import Tool, ToolCall
 
-Name = Annotated[str, Field(min_length=1, max_length=500)]
-Seconds = Annotated[float, Field(ge=0)]
-Offset = Annotated[int, Field(ge=0, le=2**40)]
+log = logging.getLogger(__name__)
 
-
-class AskAgent(Arguments):
-    prompt: str
-    agent: Name | None = None
-    model: Name | None = None
-    effort: Name | None = None
-    conversation: Name | None = Field(default=None, description="id to continue")
-    cwd: str | None = Field(default=None, description="folder to share; default: the project")
-    access: Access | None = Field(default=None, description="default read")
-    files: Strings = Field(default=[], description="paths to attach")
-    wait: Seconds | None = Field(default=None, description="seconds; 0 returns at once")
-
-
-class GetAnswer(Arguments):
-    conversation: Name
-    offset: Offset = 0
-    wait: Seconds | None = None
-
-
-class StopAgent(Arguments):
-    conversation: Name
-
-
-class ListModels(Arguments):
-    agent: Name | None = None
-    match: str = Field(default="", max_length=500)
-    offset: Offset = 0
-
-
-class SetModel(Arguments):
-    model: Name
-    agent: Name | None = None
-    conversation: Name | None = None
+TOOLS = {tool.name: tool for tool in (*delegation.TOOLS, *models.TOOLS, *folder.TOOLS)}
 
 
 @dataclass(frozen=True)
-class Offer:
+class ListedTool:
+    """A tool as one caller is shown it."""
+
+    name: str
     description: str
-    arguments: type[Arguments]
-    read_only: bool = False
+    schema: JsonSchemaValue
+    read_only: bool
+    destructive: bool
+    open_world: bool
 
 
-DELEGATION = {
-    "ask_agent": Offer(
-        "Give a task or question to another coding agent. It sees only your prompt and the folder "
-        "(files and git diff), not this chat.",
-        AskAgent,
-    ),
-    "get_answer": Offer("Wait for a running turn, or read on in a long answer.", GetAnswer, read_only=True),
-    "stop_agent": Offer("Stop a running turn.", StopAgent),
-    "list_models": Offer("List the agents, or one agent's models.", ListModels, read_only=True),
-    "set_model": Offer("Set a conversation's model, or your default for an agent.", SetModel),
-}
+def is_offered(tool: Tool, settings: Settings, caller: Caller) -> bool:
+    if tool.access is None:
+        return caller.depth < settings.max_depth
+    if not caller.folder or not covers(caller.allow, tool.access):
+        return False
+    return not tool.needs_repository or caller.folder.is_repository
 
 
-def names_offered(settings: Settings, depth: int, folder: Folder | None, access: Access) -> tuple[str, ...]:
-    delegation = DELEGATION if depth < settings.max_depth else ()
-    return (*delegation, *(tool.name for tool in tools_for(folder, access)))
+def tool_names(settings: Settings, caller: Caller) -> tuple[str, ...]:
+    return tuple(name for name, tool in TOOLS.items() if is_offered(tool, settings, caller))
 
 
-def offered(settings: Settings, roster: AgentRegistry, caller: Caller) -> list[dict[str, Any]]:
-    """The tool list, as MCP spells it."""
-    tools = []
-    agents = [entry for entry in roster.usable if entry.is_open_to(caller.depth)]
-    enums = {"agent": [entry.name for entry in agents], "access": list(LEVELS[: LEVELS.index(caller.allow) + 1])}
-    # An agent that is not isolated runs the user's hooks, whatever its access. So may a sub-agent's sub-agent.
-    escape_controls = not covers(caller.allow, "edit") and all(entry.config.isolate for entry in agents)
-    for name, offer in DELEGATION.items() if caller.depth < settings.max_depth else ():
-        schema = offer.arguments.flat_schema()
-        properties = {
-            key: value | {"enum": enums[key]} if enums.get(key) else value
-            for key, value in schema["properties"].items()
-        }
-        asks = name == "ask_agent"
-        if asks and not caller.depth and caller.allow != "shell":
-            properties["access"] |= {"description": "default read; for more than these, the user must raise `allow`"}
-        hints = _hints(read_only=escape_controls if asks else offer.read_only, destructive=asks, open_world=asks)
-        tools.append(_tool(name, offer.description, schema | {"properties": properties}, hints))
-    for tool in tools_for(caller.folder, caller.allow):
-        hints = _hints(read_only=tool.access == "read", destructive=True, open_world=tool.access == "shell")
-        tools.append(_tool(tool.name, tool.description, tool.arguments.flat_schema(), hints))
-    return tools
+def list_tools(service: Service, caller: Caller) -> list[ListedTool]:
+    return [_listed(TOOLS[name], service, caller) for name in tool_names(service.settings, caller)]
 
 
-def _hints(*, read_only: bool, destructive: bool, open_world: bool) -> dict[str, bool]:
-    return {"readOnlyHint": read_only, "destructiveHint": destructive and not read_only, "openWorldHint": open_world}
+def _listed(tool: Tool, service: Service, caller: Caller) -> ListedTool:
+    agents = caller.askable_agents(service.registry)
+    read_only = tool.read_only
+    destructive = tool.destructive
+    if tool.starts_agents:
+        # An agent that is not isolated runs the user's hooks, whatever its access. So may a sub-agent's sub-agent.
+        read_only = not covers(caller.allow, "edit") and all(agent.config.isolate for agent in agents)
+        destructive = not read_only
+    return ListedTool(
+        name=tool.name,
+        description=tool.description,
+        schema=_schema_for(tool, caller, [agent.name for agent in agents]),
+        read_only=read_only,
+        destructive=destructive,
+        open_world=tool.open_world,
+    )
 
 
-def _tool(name: str, description: str, schema: dict[str, Any], hints: dict[str, bool]) -> dict[str, Any]:
-    return {"name": name, "description": description, "inputSchema": schema, "annotations": hints}
+def _schema_for(tool: Tool, caller: Caller, agent_names: list[str]) -> JsonSchemaValue:
+    """The tool's schema, with only the agents and the access that this caller may name."""
+    schema = tool.arguments.flat_schema()
+    properties = {name: dict(field) for name, field in schema["properties"].items()}
+    if "agent" in properties and agent_names:
+        properties["agent"]["enum"] = agent_names
+    if "access" in properties:
+        properties["access"]["enum"] = [level for level in LEVELS if covers(caller.allow, level)]
+        if not caller.is_sub_agent and caller.allow != "shell":
+            properties["access"]["description"] = "default read; for more than these, the user must raise `allow`"
+    return schema | {"properties": properties}
+
+
+async def call_tool(call: ToolCall, name: str, args: dict[str, Any]) -> Reply:
+    """Run a tool for whoever the token says is calling. An error is a reply too."""
+    turn = call.caller.turn
+    if not call.caller.is_sub_agent:
+        return await _dispatch(call, name, args)
+    if turn and turn.is_running:
+        with turn.serving_call():
+            reply = await _dispatch(call, name, args)
+            await _record(turn, name, args, reply)
+            return reply
+    return render_error(LocumError("not_allowed", "Your turn has ended.", "Make no more calls."))
+
+
+async def _dispatch(call: ToolCall, name: str, args: dict[str, Any]) -> Reply:
+    log.debug("call to %.60s at depth %s", name, call.caller.depth)
+    tool = TOOLS.get(name)
+    try:
+        if not tool or not is_offered(tool, call.service.settings, call.caller):
+            raise _not_offered(name, call)
+        return await tool.run(call, args)
+    except LocumError as error:
+        log.debug("%.60s failed: %s: %s", name, error.kind, error.cause)
+        if error.kind == "unknown_conversation":
+            return render_error(error)
+        return render_error(error, str(args.get("conversation") or "")[:60])
+    except OSError as error:
+        return render_error(disk_error(error))
+    except Exception as error:
+        log.exception("%.60s failed", name)
+        return render_error(internal_error(error))
+
+
+def _not_offered(name: str, call: ToolCall) -> LocumError:
+    caller = call.caller
+    advice = f"Your tools: {', '.join(tool_names(call.service.settings, caller)) or 'none'}."
+    tool = TOOLS.get(name)
+    if tool and tool.access is None:
+        return LocumError("limit", "You are at the depth limit (`max_depth`), so do the task yourself.", advice)
+    if tool and caller.is_sub_agent:
+        return LocumError("not_allowed", f"{name} is not granted here: your access is {caller.allow}.", advice)
+    return LocumError("bad_input", f"There is no tool {name[:60]!r}.", advice)
+
+
+async def _record(turn: Turn, name: str, args: dict[str, Any], reply: Reply) -> None:
+    abridged = {key[:40]: value[:200] if isinstance(value, str) else value for key, value in args.items()}
+    spelled = spell_call(name[:60], **abridged)[:600]
+    error = reply.meta.get("error")
+    refusal = f"{spelled[:120]} (not allowed)" if error == "not_allowed" else None
+    turn.add_call(f"{spelled} -> {error or 'ok'}", refusal)
+    if turn.outcome.changed_files:
+        with suppress(LocumError):  # The files are written all the same, and the turn's end will try again.
+            for each in (turn, *turn.ancestors):
+                await each.save()

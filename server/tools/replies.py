@@ -1,4 +1,4 @@
-"""From outcomes to results: header lines, a blank line, then the answer exactly as it was given."""
+"""From results to text: header lines, a blank line, then the answer exactly as it was given."""
 
 import json
 import time
@@ -7,22 +7,26 @@ from typing import Any
 
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
-from locum.server.store.records import Conversation, Outcome
-from locum.server.tools.paging import Page
+from locum.server.core.requests import TurnResult
+from locum.server.store.records import Outcome
+from locum.server.tools.paging import Page, to_page
 
-MAX_LISTED = 30
+MAX_ITEMS_LISTED = 30
+SILENCE_WORTH_EXPLAINING = 10
 
 
 @dataclass(frozen=True)
 class Reply:
+    """A tool's result."""
+
     header: list[str]
     body: str = ""
-    facts: dict[str, Any] = field(default_factory=dict)
+    meta: dict[str, Any] = field(default_factory=dict)
     """What programs read, as `_meta.locum`."""
 
     @property
-    def failed(self) -> bool:
-        return "error" in self.facts
+    def is_error(self) -> bool:
+        return "error" in self.meta
 
     @property
     def head(self) -> str:
@@ -34,59 +38,94 @@ class Reply:
         return f"{self.head}\n\n{self.body}" if self.header else self.body
 
 
-def next_call(tool: str, /, **arguments: Any) -> str:
-    return f"{tool}({', '.join(f'{name}={json.dumps(value)}' for name, value in arguments.items() if value)})"
+def spell_call(tool: str, /, **arguments: Any) -> str:
+    """A tool call as a model would write it. Arguments with no value are left out."""
+    spelled = (f"{name}={json.dumps(value)}" for name, value in arguments.items() if value)
+    return f"{tool}({', '.join(spelled)})"
 
 
-def headline(facts: dict[str, Any], *, confirmed: bool = True) -> str:
-    shown = {key: facts[key] for key in ("status", "agent", "model", "conversation") if key in facts}
-    if "model" in shown:
-        shown["model"] = f"{shown['model'] or 'default'}{'' if confirmed else ' (unconfirmed)'}"
+def headline(meta: dict[str, Any], *, confirmed: bool = True) -> str:
+    shown = {key: meta[key] for key in ("status", "agent", "model", "conversation") if key in meta}
+    if not confirmed:
+        shown["model"] += " (unconfirmed)"
     return " | ".join(f"{key}: {value}" for key, value in shown.items())
 
 
-def _error_lines(kind: str, text: str) -> list[str]:
-    """Where a failure quotes another program, the next step is on a line of its own."""
-    cause, _, advice = text.rpartition("\n")
-    return [f"error: {kind}: {cause}", f"next: {advice}"] if cause else [f"error: {kind}: {advice}"]
+def render_error(error: LocumError, conversation: str | None = None) -> Reply:
+    """Another program's output is the body, where it keeps its lines."""
+    meta = {"status": "failed", "error": error.kind}
+    if conversation:
+        meta["conversation"] = conversation
+    return Reply([headline(meta), f"error: {error.kind}: {error.cause}", *_advice(error.advice)], error.output, meta)
 
 
-def of_failure(failure: LocumError, conversation: str | None = None) -> Reply:
-    facts = {"status": "failed", "error": failure.kind} | ({"conversation": conversation} if conversation else {})
-    return Reply([headline(facts), *_error_lines(failure.kind, str(failure))], facts=facts)
+def render_turn(result: TurnResult) -> Reply:
+    page = to_page(result.answer)
+    meta = _turn_meta(result, page)
+    return Reply(_turn_header(result, page, meta), page.text, meta)
 
 
-def of_turn(conversation: Conversation, outcome: Outcome, page: Page, progress: Progress | None = None) -> Reply:
-    facts: dict[str, Any] = {
-        "status": outcome.status,
-        "conversation": conversation.id,
-        "agent": conversation.agent,
-        "model": outcome.model or "default",
-        "changed_files": outcome.changed_files,
-    }
-    optional = {"usage": outcome.usage, "next_offset": page.next_offset, "error": outcome.error}
-    facts |= {key: value for key, value in optional.items() if value}
-    header = [headline(facts, confirmed=outcome.confirmed)]
-    if outcome.status == "running":
-        header += [
-            f"next: {next_call('get_answer', conversation=conversation.id)}",
-            f"doing: {doing(outcome, progress)}",
-        ]
-    if outcome.cause:
-        header += _error_lines(outcome.error, outcome.cause) if outcome.error else [f"reason: {outcome.cause}"]
-    if page.next_offset:
-        call = next_call("get_answer", conversation=conversation.id, offset=page.next_offset)
-        header.append(f"next: {call} for the rest of these {page.total} bytes")
-    for label, items in (("changed", outcome.changed_files), ("refused", list(dict.fromkeys(outcome.refusals)))):
-        more = f", and {len(items) - MAX_LISTED} more" if len(items) > MAX_LISTED else ""
-        header += [f"{label}: {', '.join(items[:MAX_LISTED])}{more}"] if items else []
-    return Reply(header + [f"note: {note}" for note in outcome.notes], page.text, facts)
+def render_header(result: TurnResult) -> Reply:
+    """For whoever shows the answer by itself, and whole."""
+    meta = _turn_meta(result, Page())
+    return Reply(_turn_header(result, Page(), meta), meta=meta)
 
 
 def doing(outcome: Outcome, progress: Progress | None) -> str:
     elapsed = f"running for {time.time() - outcome.started:.0f} s"
     if not progress:
         return f"{elapsed}, in another Locum server"
+    text = f"{progress.doing}; {elapsed}, silent for {progress.silence:.0f} s."
     # A rate limit may show nowhere but on standard error.
-    words = progress.last_words() if progress.silence > 10 else ""
-    return f"{progress.doing}; {elapsed}, silent for {progress.silence:.0f} s.{words}"
+    return text + _quote_output(progress.stderr_tail) if progress.silence > SILENCE_WORTH_EXPLAINING else text
+
+
+def _turn_meta(result: TurnResult, page: Page) -> dict[str, Any]:
+    outcome = result.outcome
+    always = {
+        "status": outcome.status,
+        "conversation": result.conversation.id,
+        "agent": result.conversation.agent,
+        "model": outcome.model or "default",
+        "changed_files": outcome.changed_files,
+    }
+    optional = {"usage": outcome.usage.reported(), "next_offset": page.next_offset, "error": outcome.error}
+    return always | {key: value for key, value in optional.items() if value}
+
+
+def _turn_header(result: TurnResult, page: Page, meta: dict[str, Any]) -> list[str]:
+    outcome = result.outcome
+    conversation = result.conversation.id
+    header = [headline(meta, confirmed=outcome.confirmed)]
+    if outcome.status == "running":
+        header.append(f"next: {spell_call('get_answer', conversation=conversation)}")
+        header.append(f"doing: {doing(outcome, result.progress)}")
+    if outcome.error:
+        # The body is the agent's partial answer, so its process's output is quoted here.
+        header.append(f"error: {outcome.error}: {outcome.cause}{_quote_output(outcome.output)}")
+        header += _advice(outcome.advice)
+    elif outcome.cause:
+        header.append(f"reason: {outcome.cause}")
+    if page.next_offset:
+        call = spell_call("get_answer", conversation=conversation, offset=page.next_offset)
+        header.append(f"next: {call} for the rest of these {page.total} bytes")
+    header += _listing("changed", outcome.changed_files)
+    header += _listing("refused", list(dict.fromkeys(outcome.refusals)))
+    header += [f"note: {note}" for note in outcome.notes]
+    return header
+
+
+def _advice(advice: str) -> list[str]:
+    return [f"next: {advice}"] if advice else []
+
+
+def _quote_output(output: str) -> str:
+    return f" Its output ends: {output}" if output else ""
+
+
+def _listing(label: str, items: list[str]) -> list[str]:
+    if not items:
+        return []
+    line = f"{label}: {', '.join(items[:MAX_ITEMS_LISTED])}"
+    left_out = len(items) - MAX_ITEMS_LISTED
+    return [f"{line}, and {left_out} more" if left_out > 0 else line]

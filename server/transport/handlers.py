@@ -2,7 +2,6 @@
 
 import itertools
 import json
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,76 +17,112 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from locum.server import __version__
 from locum.server.core.caller import Caller, as_roots, projects
 from locum.server.core.service import Service
-from locum.server.tools import registry as offers
-from locum.server.tools.delegation import Call, call_tool
+from locum.server.tools import registry
 from locum.server.tools.replies import Reply
+from locum.server.tools.tool import ToolCall
 
 Context = ServerRequestContext[Any]
-CALLER = "locum.caller"
+CALLER_KEY = "locum.caller"
 """The key under which an HTTP request carries its caller."""
 ROOTS_SECONDS = 5
+MAX_PROGRESS_INTERVAL_SECONDS = 5
 
 
-def mcp_server(live: Service, on_stdio: Caller) -> Server[Any]:
-    def caller_of(context: Context) -> Caller:
-        return context.request.scope[CALLER] if context.request else on_stdio
-
-    async def on_list_tools(context: Context, _: types.PaginatedRequestParams | None) -> types.ListToolsResult:
-        caller = caller_of(context)
-        caller.listed.set()
-        return types.ListToolsResult.model_validate({"tools": offers.offered(live.settings, live.roster, caller)})
-
-    async def on_call_tool(
-        context: Context, params: types.CallToolRequestParams
-    ) -> types.CallToolResult | types.InputRequiredResult:
-        caller = caller_of(context)
-        caller.listed.set()
-        if params.name == "ask_agent" and not caller.depth and live.settings.roots is None and _has_roots(context):
-            if context.protocol_version in MODERN_PROTOCOL_VERSIONS and not params.input_responses:
-                return types.InputRequiredResult(input_requests={"roots": types.ListRootsRequest()})
-            if named := await _client_roots(context, params):
-                caller = replace(caller, roots=as_roots(projects(named), live.settings))
-        call = Call(live, caller)
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(_report_progress, context, call)
-            reply = await call_tool(call, params.name, params.arguments or {})
-            tasks.cancel_scope.cancel()
-        return _result(reply)
-
+def mcp_server(service: Service, stdio_caller: Caller | None = None) -> Server[Any]:
+    handlers = _Handlers(service, stdio_caller)
     return Server(
         "locum",
         version=__version__,
-        on_list_tools=on_list_tools,
-        on_call_tool=on_call_tool,
+        on_list_tools=handlers.list_tools,
+        on_call_tool=handlers.call_tool,
         get_tool_input_schema=lambda _: None,  # No argument travels in a header, so there is nothing to look up.
     )
 
 
-def _result(reply: Reply) -> types.CallToolResult:
-    # A file's name or an agent's words can hold what is not Unicode, which the transport cannot send.
-    text, facts = json.loads(json.dumps([reply.text, reply.facts], ensure_ascii=False).encode(errors="replace"))
-    content, meta = types.TextContent(text=text), {"locum": facts} if facts else None
-    return types.CallToolResult(content=[content], is_error=reply.failed, _meta=meta)
+class _Handlers:
+    """Answers MCP requests, each for the caller that it comes from."""
+
+    def __init__(self, service: Service, stdio_caller: Caller | None) -> None:
+        self._service = service
+        self._stdio_caller = stdio_caller
+
+    async def list_tools(self, context: Context, _: types.PaginatedRequestParams | None) -> types.ListToolsResult:
+        listed = registry.list_tools(self._service, self._caller_of(context))
+        return types.ListToolsResult(tools=[_to_mcp_tool(tool) for tool in listed])
+
+    async def call_tool(
+        self, context: Context, params: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        caller = self._caller_of(context)
+        if self._wants_client_roots(context, caller, params.name):
+            if _is_modern(context) and not params.input_responses:
+                return types.InputRequiredResult(input_requests={"roots": types.ListRootsRequest()})
+            if roots := await _client_roots(context, params):
+                caller = replace(caller, roots=as_roots(projects(roots), self._service.settings))
+        call = ToolCall(self._service, caller)
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(_report_progress, context, call)
+            reply = await registry.call_tool(call, params.name, params.arguments or {})
+            tasks.cancel_scope.cancel()
+        return _to_mcp_result(reply)
+
+    def _caller_of(self, context: Context) -> Caller:
+        caller: Caller | None = context.request.scope[CALLER_KEY] if context.request else self._stdio_caller
+        assert caller
+        caller.identity.connected.set()
+        return caller
+
+    def _wants_client_roots(self, context: Context, caller: Caller, tool_name: str) -> bool:
+        tool = registry.TOOLS.get(tool_name)
+        if not (tool and tool.needs_roots) or caller.is_sub_agent or self._service.settings.roots is not None:
+            return False
+        capabilities = context.session.client_capabilities
+        return capabilities is not None and capabilities.roots is not None
 
 
-async def _report_progress(context: Context, call: Call) -> None:
+def _is_modern(context: Context) -> bool:
+    """In the era with no handshake, a server cannot send requests. It has the client repeat its call."""
+    return context.protocol_version in MODERN_PROTOCOL_VERSIONS
+
+
+def _to_mcp_tool(tool: registry.ListedTool) -> types.Tool:
+    hints = types.ToolAnnotations(
+        read_only_hint=tool.read_only, destructive_hint=tool.destructive, open_world_hint=tool.open_world
+    )
+    return types.Tool(name=tool.name, description=tool.description, input_schema=tool.schema, annotations=hints)
+
+
+def _to_mcp_result(reply: Reply) -> types.CallToolResult:
+    meta = {"locum": _sendable(reply.meta)} if reply.meta else None
+    content = types.TextContent(text=_sendable(reply.text))
+    return types.CallToolResult(content=[content], is_error=reply.is_error, _meta=meta)
+
+
+def _sendable(value: Any) -> Any:
+    """A file's name or an agent's words can hold what is not Unicode, which the transport cannot send."""
+    return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+
+
+async def _report_progress(context: Context, call: ToolCall) -> None:
     for count in itertools.count(1):
-        await anyio.sleep(min(count, 5))
-        await context.session.report_progress(count, None, call.doing().encode(errors="replace").decode())
-
-
-def _has_roots(context: Context) -> bool:
-    capabilities = context.session.client_capabilities
-    return bool(capabilities and capabilities.roots is not None)
+        await anyio.sleep(min(count, MAX_PROGRESS_INTERVAL_SECONDS))
+        await context.session.report_progress(count, None, _sendable(call.doing()))
 
 
 async def _client_roots(context: Context, params: types.CallToolRequestParams) -> list[Path]:
-    result = (params.input_responses or {}).get("roots")
-    if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
-        with suppress(MCPError, ValueError), anyio.move_on_after(ROOTS_SECONDS):
-            alongside = ServerMessageMetadata(related_request_id=context.request_id)
-            result = await context.session.send_request(
-                types.ListRootsRequest(), types.ListRootsResult, None, alongside
-            )
-    roots = result.roots if isinstance(result, types.ListRootsResult) else []
-    return [Path(unquote(urlsplit(str(root.uri)).path)) for root in roots]
+    if _is_modern(context):
+        result = (params.input_responses or {}).get("roots")
+    else:
+        result = await _request_roots(context)
+    if not isinstance(result, types.ListRootsResult):
+        return []
+    return [Path(unquote(urlsplit(str(root.uri)).path)) for root in result.roots]
+
+
+async def _request_roots(context: Context) -> types.ListRootsResult | None:
+    alongside = ServerMessageMetadata(related_request_id=context.request_id)
+    try:
+        with anyio.fail_after(ROOTS_SECONDS):
+            return await context.session.send_request(types.ListRootsRequest(), types.ListRootsResult, None, alongside)
+    except (MCPError, ValueError, TimeoutError):
+        return None

@@ -19,7 +19,8 @@ from locum.server.audit.mock_model.answers import TOKENS_IN, ApiObject, ModelRes
 from locum.server.audit.mock_model.api_formats import ApiFormat, Request, read_request
 from locum.server.audit.mock_model.script import CallStep, FailStep, SayStep, next_step
 from locum.server.audit.mock_model.side_requests import answer_side_request
-from locum.server.transport.asgi import listen, serving
+from locum.server.transport.asgi import serving
+from locum.server.transport.sockets import listen, url_of
 
 __all__ = ["MODELS", "Request", "ScriptedModel", "scripted_model"]
 
@@ -55,8 +56,8 @@ class ScriptedModel:
 async def scripted_model() -> AsyncIterator[ScriptedModel]:
     """Serve every API format at one URL until the block ends."""
     with listen() as listener, ungrouped():
-        model = ScriptedModel(f"http://127.0.0.1:{listener.getsockname()[1]}")
-        async with serving(_app(model), [listener]):
+        model = ScriptedModel(url_of(listener))
+        async with serving(_app(model), listener):
             yield model
 
 

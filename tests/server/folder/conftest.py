@@ -6,8 +6,9 @@ import subprocess
 import pytest
 
 from locum.bridge.errors import LocumError
+from locum.server.folder.context import FolderContext
 from locum.server.folder.paths import Folder, enter
-from locum.server.tools.folder import TOOLS, FolderContext
+from locum.server.tools.registry import TOOLS
 
 
 class Project:
@@ -37,10 +38,11 @@ class Project:
 
     async def call(self, name, **given):
         """Every result is held to the limits that all agents pass on uncut."""
-        tool = next(tool for tool in TOOLS if tool.name == name)
+        tool = TOOLS[name]
         folder = enter([Folder.root(self.path, self.hidden, [self.path / "state"])], self.cwd)
-        bench = FolderContext(folder, self.env, self.max_seconds, self.changed.append)
-        return _bounded(await tool.run(bench, tool.arguments.read(given)))
+        context = FolderContext(folder, self.env, self.max_seconds, self.changed.append)
+        reply = await tool.function(context, tool.arguments.read(given))
+        return _bounded(reply.text)
 
     async def refusal(self, name, **given):
         with pytest.raises(LocumError) as caught:

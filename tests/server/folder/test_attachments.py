@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from locum.bridge.acp.messages import ImageBlock, TextBlock
 from locum.bridge.errors import LocumError
 from locum.server.folder.attachments import attach
 from locum.server.folder.paths import Folder, enter
@@ -16,9 +17,9 @@ def test_text_is_attached_under_its_name_from_the_folder_or_any_root(project):
     project.put({"a": "top", "src/a": b"\xef\xbb\xbfone\r\n\xff\r\n", "../other/b": "far"})
     roots = [Folder.root(path, [], []) for path in (project.path, project.path.parent / "other")]
     near, far = attach(roots, enter(roots, "src"), ["a", str(roots[1].path / "b")])
-    assert near == {"type": "text", "text": "Attached file 'a':\n<file>\none\n\ufffd\n</file>"}
-    assert "\nfar\n" in far["text"]
-    assert "\ntop\n" in attach(roots, None, ["a"])[0]["text"]
+    assert near == TextBlock("Attached file 'a':\n<file>\none\n\ufffd\n</file>")
+    assert "\nfar\n" in far.text
+    assert "\ntop\n" in attach(roots, None, ["a"])[0].text
 
 
 @pytest.mark.parametrize(
@@ -27,8 +28,8 @@ def test_text_is_attached_under_its_name_from_the_folder_or_any_root(project):
 def test_an_image_is_known_by_its_content(project, data, kind):
     project.put({"shot.txt": data})
     caption, image = attach([Folder.root(project.path, [], [])], None, ["shot.txt"])
-    assert "shot.txt" in caption["text"]
-    assert image == {"type": "image", "mimeType": f"image/{kind}", "data": base64.b64encode(data).decode()}
+    assert "shot.txt" in caption.text
+    assert image == ImageBlock(f"image/{kind}", base64.b64encode(data).decode())
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,69 @@
+"""Starting and stopping the core, together with the endpoint on which its sub-agents call back."""
+
+import importlib
+import logging
+import signal
+import socket
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, closing
+from functools import partial
+
+import anyio
+from anyio import to_thread
+from anyio.abc import TaskStatus
+
+from locum.bridge.agents.registry import AgentRegistry
+from locum.bridge.errors import ungrouped
+from locum.server.core.service import Service
+from locum.server.core.sessions import SessionPool, SubAgentEndpoint
+from locum.server.settings import Settings
+from locum.server.store.database import Store
+from locum.server.tools.registry import tool_names
+from locum.server.transport.sockets import listen, url_of
+
+log = logging.getLogger(__name__)
+
+SignalHandler = Callable[[signal.Signals], None]
+
+
+@asynccontextmanager
+async def open_service(
+    settings: Settings, registry: AgentRegistry, *, prewarm: bool = False, after_signal: SignalHandler | None = None
+) -> AsyncIterator[Service]:
+    """A running core. However the block is left, every turn is stopped and stored, and every agent is gone.
+
+    With `prewarm`, a spare session is opened after an agent's first use.
+    With `after_signal`, SIGTERM, SIGINT and SIGHUP shut the core down, and that function is then called.
+    """
+    with listen() as loopback, closing(Store(settings.state_dir)) as store, ungrouped():
+        endpoint = SubAgentEndpoint(f"{url_of(loopback)}/mcp", partial(tool_names, settings))
+        async with anyio.create_task_group() as tasks:
+            sessions = SessionPool(settings, registry, tasks=tasks, endpoint=endpoint, prewarm=prewarm)
+            service = Service(settings, registry, store=store, sessions=sessions, tasks=tasks)
+            tasks.start_soon(_serve_sub_agents, service, loopback)
+            try:
+                if after_signal:
+                    await tasks.start(_shut_down_on_signal, service, after_signal)
+                yield service
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await service.shut_down()
+                tasks.cancel_scope.cancel()
+
+
+async def _serve_sub_agents(service: Service, loopback: socket.socket) -> None:
+    # The MCP library takes as long to import as an agent takes to start, so the two overlap.
+    await to_thread.run_sync(importlib.import_module, "locum.server.transport.http")
+    from locum.server.transport.http import serving_http
+
+    async with serving_http(service, loopback, service.sessions.caller_with):
+        await anyio.sleep_forever()
+
+
+async def _shut_down_on_signal(service: Service, after_signal: SignalHandler, task_status: TaskStatus[None]) -> None:
+    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+        task_status.started()
+        async for number in signals:
+            log.debug("shutting down on %s", number.name)
+            await service.shut_down()
+            after_signal(number)
