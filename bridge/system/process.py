@@ -86,13 +86,13 @@ async def stream(
         return ExitInfo(await process.wait(), stderr_start.decode(errors="replace").strip())
 
 
-async def collect(argv: Sequence[str], env: Mapping[str, str], cwd: Path, most_bytes: int) -> tuple[bytes, ExitInfo]:
-    """Gather a program's output, and stop the program once there is more than `most_bytes` of it."""
+async def collect(argv: Sequence[str], env: Mapping[str, str], cwd: Path, max_bytes: int) -> tuple[bytes, ExitInfo]:
+    """Gather a program's output, and stop the program once there is more than `max_bytes` of it."""
     output = bytearray()
 
     async def take(chunk: bytes) -> bool:
         output.extend(chunk)
-        return len(output) <= most_bytes
+        return len(output) <= max_bytes
 
     exit_info = await stream(argv, env=env, cwd=cwd, take=take)
     return bytes(output), exit_info
@@ -110,5 +110,5 @@ class Output:
 async def run(argv: Sequence[str], *, env: Mapping[str, str], cwd: Path, seconds: float) -> Output:
     """Run a command to its end. Raises TimeoutError after `seconds`."""
     with anyio.fail_after(seconds):
-        output, exit_info = await collect(argv, env=env, cwd=cwd, most_bytes=MAX_OUTPUT_BYTES)
+        output, exit_info = await collect(argv, env=env, cwd=cwd, max_bytes=MAX_OUTPUT_BYTES)
     return Output(exit_info.status, output.decode(errors="replace"), exit_info.stderr)

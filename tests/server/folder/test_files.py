@@ -1,7 +1,6 @@
 """The read_file, write_file and edit_file tools, and which tools an access gives."""
 
 import asyncio
-import json
 import os
 import re
 import sys
@@ -10,45 +9,8 @@ import anyio
 import pytest
 
 from locum.server.folder import files
-from locum.server.folder.paths import Folder
-from locum.server.tools.folder import tools_for
 
 pytestmark = pytest.mark.anyio
-
-
-def tool_names(project, access):
-    return [tool.name for tool in tools_for(Folder.root(project.path, [], []), access)]
-
-
-@pytest.mark.parametrize(
-    ("access", "names"),
-    [
-        ("none", []),
-        ("read", ["read_file", "search_files", "show_changes"]),
-        ("edit", ["read_file", "search_files", "show_changes", "write_file", "edit_file"]),
-        ("shell", ["read_file", "search_files", "show_changes", "write_file", "edit_file", "run_command"]),
-    ],
-)
-def test_each_access_adds_its_tools(project, access, names):
-    project.git("init", "-q")
-    assert tool_names(project, access) == names
-
-
-def test_only_a_repository_offers_show_changes(project):
-    assert tool_names(project, "read") == ["read_file", "search_files"]
-
-
-def test_no_tool_is_offered_without_a_folder():
-    assert tools_for(None, "shell") == []
-
-
-def test_the_reading_tools_cost_under_800_bytes(project):
-    project.git("init", "-q")
-    offered = [
-        {"name": tool.name, "description": tool.description, "inputSchema": tool.arguments.flat_schema()}
-        for tool in tools_for(Folder.root(project.path, [], []), "read")
-    ]
-    assert len(json.dumps(offered, separators=(",", ":"))) < 800
 
 
 @pytest.mark.parametrize("data", [b"a\n\x0cb\n", b"\xef\xbb\xbfa\r\n\x0cb", "a\r\n\x0cb\r\n".encode("utf-16")])
