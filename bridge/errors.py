@@ -22,6 +22,10 @@ ErrorKind = Literal[
     "empty_answer",
     "agent_crashed",
     "timeout",
+    "conflict",
+    "invalid_answer",
+    "no_sandbox",
+    "no_tools",
     "internal",
 ]
 MAX_FAULTS_DESCRIBED = 5

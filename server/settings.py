@@ -11,8 +11,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, StringCo
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 
 from locum.bridge.access import Access
-from locum.bridge.agents.config import AgentConfig
+from locum.bridge.agents.config import AgentConfig, ProjectInstructions
 from locum.bridge.errors import LocumError, describe_faults
+from locum.bridge.style.strict import Strict
 from locum.bridge.system import files
 from locum.bridge.system.jsondata import merge
 
@@ -42,6 +43,21 @@ Seconds = Annotated[float, Field(gt=0, le=10**7)]
 AgentName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]{0,39}$")]
 
 
+class SandboxSettings(Strict):
+    """The `[sandbox]` table, which confines `run_command`."""
+
+    enabled: bool = True
+    """Whether commands run in the sandbox. Without it they can do all that you can."""
+    network: bool = False
+    """Whether commands may use the network."""
+    read: list[SettingPath] = []
+    """More paths that commands may read."""
+    write: list[SettingPath] = []
+    """More paths that commands may write to."""
+    env: list[str] = []
+    """More of your variables that commands get, by name. `*` is a wildcard."""
+
+
 class Settings(BaseSettings):
     """Locum's config.toml."""
 
@@ -60,6 +76,10 @@ class Settings(BaseSettings):
     """The most access that a caller may ask for."""
     hidden: Annotated[list[str], NoDecode, BeforeValidator(_as_list)] = []
     """More gitignore patterns for files that no folder tool reaches; `!` lifts one."""
+    project_instructions: ProjectInstructions = "mention"
+    """Whether a first prompt names the folder's AGENTS.md or CLAUDE.md, attaches its text, or does neither."""
+    sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
+    """What an agent's commands may reach."""
     wait: float = Field(default=45, ge=0, le=10**7)
     """Seconds that a call waits before it returns `running`."""
     turn_timeout: Seconds = 1800

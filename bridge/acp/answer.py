@@ -1,6 +1,6 @@
 """From one turn's updates to its answer, usage and progress."""
 
-from collections.abc import Callable
+from typing import Protocol
 
 from locum.bridge.acp.jsonrpc import Message
 from locum.bridge.acp.messages import MessageChunk, Notice, ThoughtChunk, ToolCallUpdate, Update
@@ -12,16 +12,28 @@ from locum.bridge.usage import Usage
 MAX_ANSWER_CHARACTERS = 50_000_000
 
 
+class AnswerListener(Protocol):
+    """What hears of a turn's steps as they happen."""
+
+    def on_text(self, text: str) -> None:
+        """A piece of a message has come. It may yet be taken back."""
+
+    def on_message(self, text: str) -> None:
+        """A message is complete. This is called once for each, the last one included."""
+
+    def on_own_tool_call(self, description: str) -> None:
+        """The agent has begun a call to one of its built-in tools."""
+
+
 class Answer:
     """Collects what an agent says in one turn."""
 
-    def __init__(self, on_text: Callable[[str], None] | None = None) -> None:
-        """`on_text` hears each piece of the answer as it comes."""
-        self.progress = Progress()
+    def __init__(self, progress: Progress, listener: AnswerListener) -> None:
+        self.progress = progress
         self.usage = Usage()
         self.refusals: list[str] = []
         self.is_too_long = False
-        self._on_text = on_text
+        self._listener = listener
         self._chunks: list[str] = []
         self._length = 0
         self._tool_calls: dict[str, Message] = {}
@@ -36,6 +48,11 @@ class Answer:
     def text(self) -> str:
         # A character can be split over two chunks, as two halves of a surrogate pair.
         return "".join(self._chunks).encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+    @property
+    def final_text(self) -> str:
+        """The answer of a turn that is done."""
+        return self.text
 
     @property
     def is_empty(self) -> bool:
@@ -137,5 +154,4 @@ class Answer:
         self.is_too_long = len(text) > room
         self._chunks.append(text[:room])
         self._length += len(text)
-        if self._on_text:
-            self._on_text(self._chunks[-1])
+        self._listener.on_text(self._chunks[-1])

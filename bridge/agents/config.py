@@ -2,17 +2,19 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
 
 from locum.bridge.errors import LocumError
 from locum.bridge.style import loader
 from locum.bridge.style.builtin_tools import Selection, select
-from locum.bridge.style.schema import Strict, Style, ToolGroup
+from locum.bridge.style.schema import Style, ToolGroup
+from locum.bridge.style.strict import Strict
 
 NoNul = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
 VariableName = Annotated[str, StringConstraints(pattern=r"^[^=\x00]+$")]
+ProjectInstructions = Literal["mention", "attach", "off"]
 
 
 class AgentConfig(Strict):
@@ -32,6 +34,10 @@ class AgentConfig(Strict):
     """The reasoning effort to use when a caller names none."""
     instructions: str = ""
     """Text to put before the first prompt of each conversation."""
+    description: Annotated[str, StringConstraints(max_length=200)] = ""
+    """What the agent is for, which callers are told."""
+    project_instructions: ProjectInstructions | None = None
+    """Overrides the setting of this name for this agent."""
     isolate: bool = True
     """Whether to keep the user's own instructions, skills, hooks and MCP servers away from the agent."""
     nested: bool | None = None

@@ -6,7 +6,8 @@ from pydantic import BeforeValidator, model_validator
 
 from locum.bridge.access import Access, covers
 from locum.bridge.errors import LocumError
-from locum.bridge.style.schema import Strict, Style, ToolGroup, ToolKind
+from locum.bridge.style.schema import Style, ToolGroup, ToolKind
+from locum.bridge.style.strict import Strict
 
 # The access that a caller must have granted before an agent gets each kind of tool.
 NEEDS: dict[ToolKind, Access] = {"read": "read", "edit": "edit", "shell": "shell", "web": "none", "other": "none"}

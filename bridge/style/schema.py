@@ -1,25 +1,17 @@
 """The style schema: how to start one kind of agent, how to isolate it, and its quirks."""
 
-import re
 from functools import cached_property
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
+from locum.bridge.style.answer_quirks import AnswerQuirks
+from locum.bridge.style.strict import Match, Strict
 from locum.bridge.system import cache
 
-# Dotted paths into a message, each with a regular expression that its value must match in full.
-# A value that is absent counts as empty.
-Match = dict[str, str]
 ToolKind = Literal["read", "edit", "shell", "web", "other"]
 
 _USUAL_TOOL_NAME = r"(mcp_+)?{server}[-_/.: ]+{tool}"
-
-
-class Strict(BaseModel):
-    """A model that refuses unknown keys and cannot be changed."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class Lookup(Strict):
@@ -122,7 +114,7 @@ class Fallback(Strict):
     """Where to find a login for those models. A user who has one means to use them."""
 
 
-class Acp(LaunchLayer):
+class Acp(LaunchLayer, AnswerQuirks):
     """How to start the agent, and the ways in which it departs from ACP. This is also the first launch layer."""
 
     command: str
@@ -143,26 +135,10 @@ class Acp(LaunchLayer):
     """A sentence for the first prompt."""
     settle: float | None = None
     """The agent races its MCP connection: wait for its tools/list, then this many seconds."""
-    quiet: float = 0
-    """Text can follow the end of a turn: wait for this many seconds of silence."""
     call_timeout: float = 300
     """Seconds after which the agent gives up on a tool call."""
     capabilities: dict[str, Any] = {}
     """Client capabilities to declare."""
-    noise: list[re.Pattern[str]] = []
-    """Patterns for the start of a chunk of text that is the agent's own notice, and no part of its answer."""
-    noise_in_tool: re.Pattern[str] | None = None
-    """Like `noise`, but only while a tool is running, when the model cannot be speaking."""
-    error_text: re.Pattern[str] | None = None
-    """A pattern for the start of a last chunk that reports a failure, in a turn that used no tokens."""
-    error_after_tool: re.Pattern[str] | None = None
-    """Like `error_text`, for a turn that called a tool and so has used tokens anyway."""
-    error_update: Match = {}
-    """Patterns, by dotted path, for an update that marks the turn as failed."""
-    reset_update: Match = {}
-    """Patterns, by dotted path, for a chunk that starts the answer again."""
-    cumulative_usage: bool = False
-    """The agent counts tokens over the whole session, and not for each turn."""
     default_model: Lookup | None = None
     """Where the user sets their default model."""
     misreports_model: bool = False
@@ -238,4 +214,5 @@ class Style(Strict):
     @cached_property
     def digest(self) -> str:
         """Changes with all that decides what the agent is shown."""
-        return cache.digest(self.model_dump_json(include={"acp", "tools"}, exclude_unset=True))
+        answer_quirks = {"acp": set(AnswerQuirks.model_fields)}
+        return cache.digest(self.model_dump_json(include={"acp", "tools"}, exclude=answer_quirks, exclude_unset=True))

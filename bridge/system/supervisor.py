@@ -129,7 +129,7 @@ def open_signal_pipe() -> int:
     return read_end
 
 
-def keep(parent_pipe: int, mark: str, command: list[str], subreaper: bool) -> int:
+def supervise(parent_pipe: int, mark: str, command: list[str], subreaper: bool) -> int:
     """Run `command`, end all that it started, and return its exit status as a shell would."""
     os.set_inheritable(parent_pipe, False)
     if subreaper:
@@ -160,4 +160,4 @@ def keep(parent_pipe: int, mark: str, command: list[str], subreaper: bool) -> in
 
 
 if __name__ == "__main__":
-    sys.exit(keep(int(sys.argv[1]), mark=sys.argv[2], command=sys.argv[3:], subreaper=sys.platform == "linux"))
+    sys.exit(supervise(int(sys.argv[1]), mark=sys.argv[2], command=sys.argv[3:], subreaper=sys.platform == "linux"))

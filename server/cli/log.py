@@ -13,6 +13,7 @@ from locum.server.cli.output import AsJson, err, out, out_json, out_table
 from locum.server.settings import load_settings
 from locum.server.store.database import ALL, Store
 from locum.server.store.records import Conversation, ConversationTree, Exchange
+from locum.server.tools import receipts
 
 
 def log(
@@ -105,6 +106,7 @@ def _show_turn(count: int, exchange: Exchange) -> None:
     for line in exchange.prompt.splitlines():
         out(f"> {line}")
     ending = str(outcome.to_error() or outcome.cause)
-    for line in filter(None, [*outcome.calls, ending, *outcome.notes]):
+    saw = f"saw: {receipts.describe(outcome.receipt)}" if outcome.receipt else ""
+    for line in filter(None, [*outcome.calls, saw, ending, *outcome.notes]):
         out(f"  * {line}")
     out(exchange.answer)

@@ -13,7 +13,7 @@ from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent
 from locum.bridge.errors import LocumError
 from locum.server.core.turn import Turn
 from locum.server.folder.paths import Folder, enter
-from locum.server.settings import Settings, config_path
+from locum.server.settings import Settings, config_path, users_environment
 
 # A call returns with this share of the caller's own time limit used, so that the reply arrives in time.
 SHARE_OF_CALL_TIMEOUT = 0.9
@@ -112,7 +112,8 @@ class Caller:
 
 def as_roots(paths: Sequence[Path], settings: Settings) -> list[Folder]:
     private = [settings.state_dir, settings.cache_dir, config_path()]
-    return [Folder.root(path, settings.hidden, private) for path in paths]
+    env = users_environment()
+    return [Folder.root(path, settings.hidden, private, env=env, state_dir=settings.state_dir) for path in paths]
 
 
 def projects(paths: Sequence[Path]) -> list[Path]:

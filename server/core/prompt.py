@@ -17,7 +17,7 @@ def introduction(conversation: Conversation, launch: Launch, instructions: str) 
         )
     if launch.folder and not launch.in_folder:
         paragraphs.append("Your other tools start outside that folder: give them its absolute paths.")
-    return [paragraph for paragraph in paragraphs if paragraph]
+    return paragraphs
 
 
 def history(exchanges: list[Exchange]) -> str | None:

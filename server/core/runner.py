@@ -2,6 +2,8 @@
 
 import logging
 import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
@@ -12,10 +14,15 @@ from locum.bridge.acp.session import ResumeInfo, Session, TurnEnding
 from locum.bridge.agents.registry import ConfiguredAgent
 from locum.bridge.errors import LocumError, disk_error, internal_error
 from locum.bridge.system import files
+from locum.server.changes.workspace import Workspace
 from locum.server.core import prompt
 from locum.server.core.caller import Grant
 from locum.server.core.sessions import Claim, PooledSession, SessionPool
 from locum.server.core.turn import Turn
+from locum.server.folder.observations import Observations
+from locum.server.folder.overview import overview
+from locum.server.folder.paths import Folder
+from locum.server.sandbox.shell import Shell
 from locum.server.settings import Settings
 from locum.server.store.database import Store
 
@@ -29,17 +36,28 @@ def misplaced_files_dir(state_dir: Path, conversation_id: str) -> Path:
     return state_dir / "strays" / conversation_id
 
 
+@dataclass(frozen=True)
+class Resources:
+    """What all the turns of one server share."""
+
+    settings: Settings
+    env: Mapping[str, str]
+    store: Store
+    sessions: SessionPool
+    shell: Shell
+
+
 class TurnRunner:
     """Runs one turn that has begun."""
 
-    def __init__(
-        self, turn: Turn, agent: ConfiguredAgent, *, settings: Settings, store: Store, sessions: SessionPool
-    ) -> None:
+    def __init__(self, turn: Turn, agent: ConfiguredAgent, resources: Resources) -> None:
         self._turn = turn
         self._agent = agent
-        self._settings = settings
-        self._store = store
-        self._sessions = sessions
+        self._settings = resources.settings
+        self._env = resources.env
+        self._store = resources.store
+        self._sessions = resources.sessions
+        self._shell = resources.shell
         self._progress = turn.answer.progress
 
     async def run(self) -> None:
@@ -75,6 +93,8 @@ class TurnRunner:
         turn = self._turn
         grant = Grant(turn.task.folder, turn.conversation.access)
         spec = await self._sessions.spec_for(self._agent, grant, turn.conversation.depth, self._progress)
+        if grant.folder:
+            await self._enter_folder(grant.folder, has_own_tools=spec.launch.folder is not None)
         async with self._sessions.use(spec, self._progress, self._claim()) as pooled:
             pooled.mark_seen(turn)
             await self._choose_model_and_effort(pooled.session.selector)
@@ -82,6 +102,20 @@ class TurnRunner:
         if spec.tools and not pooled.identity.connected.is_set():
             turn.add_note("The agent never connected to this server, so it had no tools from it.")
         return ending
+
+    async def _enter_folder(self, folder: Folder, *, has_own_tools: bool) -> None:
+        turn = self._turn
+        workspace = Workspace(
+            folder,
+            state_dir=self._settings.state_dir,
+            env=self._env,
+            conversation=turn.conversation.id,
+            turn=turn.number,
+            parent=turn.parent.workspace if turn.parent else None,
+        )
+        turn.work_in(workspace, Observations(has_own_tools=has_own_tools))
+        if turn.conversation.access == "shell":
+            await self._shell.require(workspace.folder)
 
     def _claim(self) -> Claim:
         conversation = self._turn.conversation
@@ -117,7 +151,7 @@ class TurnRunner:
             advice = "Leave them out, or ask another agent."
             raise LocumError("bad_input", f"{self._agent.name} takes no images.", advice)
 
-        preface = self._introduction(session)
+        preface = await self._introduction(session)
         if history := await self._lost_history(session):
             preface.append(history)
             turn.add_note("The agent could not resume its session, so it was given the history as text.")
@@ -138,12 +172,20 @@ class TurnRunner:
             self._note_withheld_tools(session)
             self._move_misplaced_files(session)
 
-    def _introduction(self, session: Session) -> list[str]:
+    async def _introduction(self, session: Session) -> list[str]:
         # An agent may drop a prompt that it did not answer, so the introduction is repeated until one is answered.
         previous = self._turn.previous
         if session.has_history and previous and previous.outcome.status == "done":
             return []
-        return prompt.introduction(self._turn.conversation, session.launch, self._agent.config.instructions)
+        config = self._agent.config
+        conversation = self._turn.conversation
+        paragraphs = prompt.introduction(conversation, session.launch, config.instructions)
+        if workspace := self._turn.workspace:
+            instructions = config.project_instructions or self._settings.project_instructions
+            paragraphs += await overview(workspace.folder, self._env, instructions)
+            if conversation.access == "shell":
+                paragraphs.append(self._shell.describe(workspace.folder))
+        return [paragraph for paragraph in paragraphs if paragraph]
 
     async def _lost_history(self, session: Session) -> str | None:
         conversation = self._turn.conversation

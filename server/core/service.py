@@ -13,10 +13,11 @@ from locum.bridge.progress import Progress
 from locum.server.core.caller import Caller, Grant
 from locum.server.core.models import ModelProbe
 from locum.server.core.requests import AskRequest, ModelChoice, TurnResult
-from locum.server.core.runner import TurnRunner
+from locum.server.core.runner import Resources, TurnRunner
 from locum.server.core.sessions import SessionPool
 from locum.server.core.turn import Task, Turn
 from locum.server.folder.attachments import attach
+from locum.server.sandbox.shell import Shell
 from locum.server.settings import Settings
 from locum.server.store.database import Store, busy_error
 from locum.server.store.records import ByteRange, Conversation, Excerpt, StoredTurn
@@ -40,6 +41,10 @@ class Service:
         self.store = store
         self.sessions = sessions
         self.models = ModelProbe(registry, sessions)
+        self.shell = Shell(settings, registry.env, registry.cache)
+        self._resources = Resources(
+            settings=settings, env=registry.env, store=store, sessions=sessions, shell=self.shell
+        )
         self._tasks = tasks
         self._turns: dict[str, Turn] = {}
         """By conversation, the last turns that only this server knows: they run here, or could not be stored."""
@@ -208,7 +213,7 @@ class Service:
 
     async def _run(self, turn: Turn, agent: ConfiguredAgent) -> None:
         try:
-            await TurnRunner(turn, agent, settings=self.settings, store=self.store, sessions=self.sessions).run()
+            await TurnRunner(turn, agent, self._resources).run()
         finally:
             if turn.is_stored:
                 del self._turns[turn.conversation.id]

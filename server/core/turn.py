@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from pathlib import Path
 from typing import Any
 
 import anyio
@@ -14,6 +13,9 @@ from locum.bridge.acp.answer import Answer
 from locum.bridge.acp.messages import ContentBlock
 from locum.bridge.acp.session import TurnEnding
 from locum.bridge.errors import LocumError
+from locum.bridge.progress import Progress
+from locum.server.changes.workspace import Workspace
+from locum.server.folder.observations import Observations
 from locum.server.folder.paths import Folder
 from locum.server.store.database import OpenTurn, Store
 from locum.server.store.records import Conversation, Outcome, StoredTurn
@@ -58,9 +60,12 @@ class Turn:
         self.conversation = conversation
         self.task = task
         self.parent = parent
-        self.answer = Answer(on_text)
+        self.answer = Answer(Progress(), self)
+        self._on_text = on_text
         self.outcome = Outcome(model=task.model)
         """Its status is `running` until the turn has ended and is stored."""
+        self.workspace: Workspace | None = None
+        self.observations = Observations()
         self.text = b""
         """The answer, once the turn has ended."""
         self.is_stored = False
@@ -116,6 +121,7 @@ class Turn:
     async def save(self) -> None:
         """Store what the turn has done so far."""
         assert self._record
+        self._take_stock()
         await self._store.save_turn(self._record, self.conversation, self.outcome)
 
     def update_conversation(self, **changes: Any) -> None:
@@ -123,6 +129,16 @@ class Turn:
 
     def set_model(self, model: str | None, *, confirmed: bool) -> None:
         self.outcome = replace(self.outcome, model=model, confirmed=confirmed)
+
+    def on_text(self, text: str) -> None:
+        if self._on_text:
+            self._on_text(text)
+
+    def on_message(self, text: str) -> None:
+        return
+
+    def on_own_tool_call(self, description: str) -> None:
+        return
 
     def add_note(self, note: str) -> None:
         self.outcome.notes.append(note)
@@ -133,13 +149,9 @@ class Turn:
             if refusal:
                 self.outcome.refusals.append(refusal)
 
-    def add_changed_file(self, path: Path) -> None:
-        """A child's folder lies within its parent's, so each turn names the file in its own terms."""
-        folder = self.task.folder
-        if folder and path.is_relative_to(folder.path) and folder.name_of(path) not in self.outcome.changed_files:
-            self.outcome.changed_files.append(folder.name_of(path))
-        if self.parent:
-            self.parent.add_changed_file(path)
+    def work_in(self, workspace: Workspace, observations: Observations) -> None:
+        self.workspace = workspace
+        self.observations = observations
 
     @contextmanager
     def serving_call(self) -> Iterator[None]:
@@ -163,8 +175,13 @@ class Turn:
         assert self._record
         with anyio.CancelScope(shield=True):
             await self._close_children()
+            if self.workspace:
+                await self.workspace.close()
+                self.outcome.notes.extend(self.workspace.notes)
+            self._take_stock()
             outcome = self._final_outcome(ending)
-            self.text = self.answer.text.encode()
+            text = self.answer.final_text if outcome.status == "done" else self.answer.text
+            self.text = text.encode()
             try:
                 await self._store.finish_turn(self._record, self.conversation, outcome, self.text)
                 self.is_stored = True
@@ -174,6 +191,11 @@ class Turn:
                 outcome = outcome.failed_with(LocumError(error.kind, cause, error.advice))
         self.outcome = outcome
         self._mark_ended()
+
+    def _take_stock(self) -> None:
+        if self.workspace:
+            changed_files = list(self.workspace.changed_files)
+            self.outcome = replace(self.outcome, changed_files=changed_files, receipt=self.observations.receipt())
 
     def _final_outcome(self, ending: TurnEnding | LocumError | None) -> Outcome:
         outcome = replace(

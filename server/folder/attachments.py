@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from locum.bridge.acp.messages import ContentBlock, ImageBlock, TextBlock
 from locum.bridge.errors import LocumError
-from locum.server.folder.files import load
 from locum.server.folder.pages import encoded
 from locum.server.folder.paths import Folder, locate, quoted
+from locum.server.folder.reading import load
 from locum.server.folder.text import Text
 
 MAX_FILES = 50

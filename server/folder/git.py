@@ -10,9 +10,9 @@ from typing import Self
 
 from locum.bridge.errors import LocumError
 from locum.bridge.system import process
-from locum.server.folder.files import MAX_FILE_BYTES
 from locum.server.folder.paths import quoted
 from locum.server.folder.programs import minimal_env
+from locum.server.folder.reading import MAX_FILE_BYTES
 
 log = logging.getLogger(__name__)
 

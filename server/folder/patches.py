@@ -11,7 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from locum.bridge.errors import LocumError
-from locum.server.folder.files import load
+from locum.server.folder.reading import load
 
 HEADING = "diff --git "
 # Every line of a file's content has a prefix, so none can pass for a heading.

@@ -1,7 +1,7 @@
 """The one path check: a path must lie inside a folder, and must not be hidden."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -28,7 +28,15 @@ class Folder:
     _rules: HiddenRules
 
     @classmethod
-    def root(cls, path: Path, hidden: Sequence[str], private: Sequence[Path]) -> "Folder":
+    def root(
+        cls,
+        path: Path,
+        hidden: Sequence[str],
+        private: Sequence[Path],
+        *,
+        env: Mapping[str, str] | None = None,
+        state_dir: Path | None = None,
+    ) -> "Folder":
         """`hidden` adds gitignore patterns to the defaults. No pattern can make a path in `private` reachable."""
         real = os.path.realpath(path)
         return cls(Path(real), HiddenRules.for_root(real, hidden, private))
@@ -59,6 +67,26 @@ class Folder:
         if self._rules.hides(path, is_folder=False) or self._rules.is_private(path):
             return False
         return is_within(os.path.normpath(path), str(self.path))
+
+    @property
+    def origin(self) -> Path:
+        """Where the user has this folder. It differs from `path` only in a draft."""
+        return self.path
+
+    def copy_at(self, path: Path) -> "Folder":
+        """This folder as a draft has it at `path`, under the same rules."""
+        raise NotImplementedError
+
+    def exempting(self, is_made_by_agent: Callable[[Path], bool]) -> "Folder":
+        """This folder as a conversation sees it: a file of its own making is not hidden for being ignored."""
+        return self
+
+    def masks(self, name: str, *, is_folder: bool) -> bool:
+        """Whether the sandbox masks an untracked file or folder, judged by the last part of `name` alone."""
+        return self._rules.hides(os.path.join(self.path, name), is_folder=is_folder)
+
+    def before_change(self, path: Path | None) -> None:
+        """Called before an agent changes `path`, or with None before its command, so that no rule is loosened."""
 
     def name_of(self, path: Path) -> str:
         """`path`, relative to this folder."""

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeVar
 from locum.bridge.access import Access
 from locum.bridge.errors import ErrorKind, LocumError
 from locum.bridge.usage import Usage
+from locum.server.store.receipt import Receipt
 
 T = TypeVar("T")
 Status = Literal["running", "done", "stopped", "cut", "failed"]
@@ -57,6 +58,7 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
     calls: list[str] = field(default_factory=list)
     """The turn's calls to this server's tools, abridged."""
+    receipt: Receipt | None = None
     started: float = field(default_factory=time.time)
     seconds: float = 0
 
@@ -76,7 +78,10 @@ class Outcome:
     @classmethod
     def from_json(cls, text: str) -> "Outcome":
         document = json.loads(text)
-        return _from_document(cls, document | {"usage": _from_document(Usage, document.get("usage", {}))})
+        document["usage"] = _from_document(Usage, document.get("usage", {}))
+        if document.get("receipt"):
+            document["receipt"] = Receipt.from_document(document["receipt"])
+        return _from_document(cls, document)
 
 
 def _from_document(record_type: type[T], document: dict[str, Any]) -> T:

@@ -4,7 +4,7 @@ import json
 from functools import cache
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
@@ -12,6 +12,15 @@ from locum.bridge.errors import LocumError, describe_faults
 
 # Some clients add these to every call.
 CLIENT_EXTRAS = {"wait_for_previous"}
+# The names that models know from their own tools. They are accepted, and not advertised.
+ALIASES = {
+    "file_path": "path",
+    "old_string": "old",
+    "new_string": "new",
+    "replace_all": "all",
+    "offset": "line",
+    "limit": "lines",
+}
 # Every byte of a schema goes to the model on every request, so it keeps only what a model needs.
 SCHEMA_KEYS = ("type", "description", "enum", "items")
 
@@ -27,6 +36,17 @@ def _as_list(value: Any) -> Any:
 
 
 Strings = Annotated[list[str], BeforeValidator(_as_list)]
+
+
+def _refuse_nul(text: str) -> str:
+    if b"\0" in text.encode():
+        raise ValueError("text cannot hold a NUL character")
+    return text
+
+
+TextArgument = Annotated[str, AfterValidator(_refuse_nul)]
+# Models send 0 for "from the start" and for "no limit".
+Count = Annotated[int, Field(ge=0, le=10**12)]
 
 
 def _essentials(schema: JsonSchemaValue) -> JsonSchemaValue:
@@ -57,8 +77,13 @@ class Arguments(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _drop_blanks(cls, args: dict[str, Any]) -> dict[str, Any]:
-        return {name: value for name, value in args.items() if cls._is_given(name, value)}
+    def _tidy(cls, args: dict[str, Any]) -> dict[str, Any]:
+        named = ((cls._own_name(name), value) for name, value in args.items())
+        return {name: value for name, value in named if cls._is_given(name, value)}
+
+    @classmethod
+    def _own_name(cls, name: str) -> str:
+        return ALIASES[name] if ALIASES.get(name) in cls.model_fields else name
 
     @classmethod
     def _is_given(cls, name: str, value: Any) -> bool:

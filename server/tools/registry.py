@@ -13,13 +13,13 @@ from locum.server.core.caller import Caller
 from locum.server.core.service import Service
 from locum.server.core.turn import Turn
 from locum.server.settings import Settings
-from locum.server.tools import delegation, folder, models
+from locum.server.tools import delegation, editing, models, reading, running
 from locum.server.tools.replies import Reply, render_error, spell_call
 from locum.server.tools.tool import Tool, ToolCall
 
 log = logging.getLogger(__name__)
 
-TOOLS = {tool.name: tool for tool in (*delegation.TOOLS, *models.TOOLS, *folder.TOOLS)}
+TOOLS = {tool.name: tool for tool in (*delegation.TOOLS, *models.TOOLS, *reading.TOOLS, *editing.TOOLS, *running.TOOLS)}
 
 
 @dataclass(frozen=True)
@@ -129,8 +129,8 @@ async def _record(turn: Turn, name: str, args: dict[str, Any], reply: Reply) -> 
     spelled = spell_call(name[:60], **abridged)[:600]
     error = reply.meta.get("error")
     refusal = f"{spelled[:120]} (not allowed)" if error == "not_allowed" else None
-    turn.add_call(f"{spelled} -> {error or 'ok'}", refusal)
-    if turn.outcome.changed_files:
+    turn.add_call(f"{spelled} -> {error or reply.summary}", refusal)
+    if turn.workspace and turn.workspace.changed_files:
         with suppress(LocumError):  # The files are written all the same, and the turn's end will try again.
             for each in (turn, *turn.ancestors):
                 await each.save()

@@ -2,13 +2,15 @@
 
 import json
 import time
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from locum.bridge.acp.messages import ImageBlock
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
 from locum.server.core.requests import TurnResult
 from locum.server.store.records import Outcome
+from locum.server.tools import receipts
 from locum.server.tools.paging import Page, to_page
 
 MAX_ITEMS_LISTED = 30
@@ -23,6 +25,10 @@ class Reply:
     body: str = ""
     meta: dict[str, Any] = field(default_factory=dict)
     """What programs read, as `_meta.locum`."""
+    image: ImageBlock | None = None
+    """Sent after the text, to a sub-agent."""
+    summary: str = "ok"
+    """How the call went, for the turn's steps, such as `exit 1`."""
 
     @property
     def is_error(self) -> bool:
@@ -89,7 +95,12 @@ def _turn_meta(result: TurnResult, page: Page) -> dict[str, Any]:
         "model": outcome.model or "default",
         "changed_files": outcome.changed_files,
     }
-    optional = {"usage": outcome.usage.reported(), "next_offset": page.next_offset, "error": outcome.error}
+    optional = {
+        "usage": outcome.usage.reported(),
+        "receipt": outcome.receipt and asdict(outcome.receipt),
+        "next_offset": page.next_offset,
+        "error": outcome.error,
+    }
     return always | {key: value for key, value in optional.items() if value}
 
 
@@ -109,6 +120,8 @@ def _turn_header(result: TurnResult, page: Page, meta: dict[str, Any]) -> list[s
     if page.next_offset:
         call = spell_call("get_answer", conversation=conversation, offset=page.next_offset)
         header.append(f"next: {call} for the rest of these {page.total} bytes")
+    if outcome.receipt:
+        header.append(f"saw: {receipts.describe(outcome.receipt)}")
     header += _listing("changed", outcome.changed_files)
     header += _listing("refused", list(dict.fromkeys(outcome.refusals)))
     header += [f"note: {note}" for note in outcome.notes]

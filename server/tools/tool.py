@@ -10,10 +10,10 @@ from locum.bridge.progress import Progress
 from locum.server.core.caller import Caller
 from locum.server.core.service import Service
 from locum.server.core.turn import Turn
-from locum.server.folder.context import FolderContext
 from locum.server.store.records import ByteRange
 from locum.server.tools import replies
 from locum.server.tools.arguments import Arguments
+from locum.server.tools.context import FolderContext
 from locum.server.tools.replies import Reply
 
 ArgumentsT = TypeVar("ArgumentsT", bound=Arguments)
@@ -39,13 +39,15 @@ class ToolCall:
         return f"{turn.conversation.agent}: {replies.doing(turn.outcome, turn.answer.progress)}"
 
     def folder_context(self) -> FolderContext:
-        caller = self.caller
-        assert caller.folder and caller.turn
+        turn = self.caller.turn
+        assert turn and turn.workspace
         return FolderContext(
-            folder=caller.folder,
+            conversation=turn.conversation.id,
+            workspace=turn.workspace,
+            observations=turn.observations,
+            shell=self.service.shell,
             env=self.service.registry.env,
-            max_seconds=caller.max_wait,
-            on_change=caller.turn.add_changed_file,
+            max_seconds=self.caller.max_wait,
         )
 
     def seconds_to_wait(self, asked: float | None) -> float:

@@ -94,8 +94,10 @@ def _to_mcp_tool(tool: registry.ListedTool) -> types.Tool:
 
 def _to_mcp_result(reply: Reply) -> types.CallToolResult:
     meta = {"locum": _sendable(reply.meta)} if reply.meta else None
-    content = types.TextContent(text=_sendable(reply.text))
-    return types.CallToolResult(content=[content], is_error=reply.is_error, _meta=meta)
+    content: list[types.ContentBlock] = [types.TextContent(text=_sendable(reply.text))]
+    if reply.image:
+        content.append(types.ImageContent(data=reply.image.base64, mime_type=reply.image.mime_type))
+    return types.CallToolResult(content=content, is_error=reply.is_error, _meta=meta)
 
 
 def _sendable(value: Any) -> Any:

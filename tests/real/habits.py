@@ -175,12 +175,12 @@ def ours(request):
 def built_in(request):
     """The agent's own tools among them, bar the three of codex that have no switch."""
     names = {
-        name.rpartition("__")[2] if request.dialect == "responses" else name
+        name.rpartition("__")[2] if request.api_format == "responses" else name
         for name in request.tools
         if "locum" not in name
     }
     no_switch = {"list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"}
-    return names - no_switch if request.dialect == "responses" else names
+    return names - no_switch if request.api_format == "responses" else names
 
 
 def amend(path, **entries):

@@ -61,7 +61,7 @@ async def test_claude_asks_copilot_which_asks_codex(transport, own, user, model)
     assert "agent: codex" in result.answer
     assert "codex was here" in result.answer
     way_down = ["messages", "chat", "responses"]
-    assert [request.dialect for request in model.requests] == way_down + way_down[::-1]
+    assert [request.api_format for request in model.requests] == way_down + way_down[::-1]
     everything = CALLER_TOOLS | READING_TOOLS
     assert [ours(request) for request in model.requests[:3]] == [everything, everything, READING_TOOLS]
     assert planted.leaks(model.requests) == []

@@ -25,7 +25,7 @@ class ModelResponse:
 
 
 def write_response(request: Request, step: SayStep | CallStep) -> ModelResponse:
-    match request.dialect:
+    match request.api_format:
         case "messages":
             return _in_messages_format(request, step)
         case "chat":

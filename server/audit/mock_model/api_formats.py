@@ -25,7 +25,7 @@ _EFFORT_PATHS = (
 class Request:
     """One request for a generation, as the model received it."""
 
-    dialect: ApiFormat
+    api_format: ApiFormat
     """The API format that the request came in."""
     body: dict[str, Any] = field(repr=False)
     text: str = field(repr=False)
@@ -53,7 +53,7 @@ def read_request(
     messages = _messages(body)
     prompt, results = _last_turn(messages)
     return Request(
-        dialect=api_format,
+        api_format=api_format,
         body=body,
         text=text,
         size=len(text.encode(errors="replace")),

@@ -11,8 +11,8 @@ from harness import alive, until
 pytestmark = pytest.mark.anyio
 SUPERVISE = """
 import sys
-from locum.bridge.system.supervisor import keep
-keep(int(sys.argv[1]), "a-mark", sys.argv[2:], False)
+from locum.bridge.system.supervisor import supervise
+supervise(int(sys.argv[1]), "a-mark", sys.argv[2:], False)
 """
 # One child ignores SIGTERM, one leaves the process group, and one drops the mark from its environment.
 CHILDREN = "(trap '' TERM; sleep 600) & (setsid sleep 600 & echo $!); (env -i sleep 600 & echo $!); wait"

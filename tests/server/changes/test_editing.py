@@ -1,62 +1,15 @@
-"""The read_file, write_file and edit_file tools, and which tools an access gives."""
+"""write_file and edit_file."""
 
 import asyncio
 import os
-import re
 import sys
 
 import anyio
 import pytest
 
-from locum.server.folder import files
+from locum.server.changes import editing
 
 pytestmark = pytest.mark.anyio
-
-
-@pytest.mark.parametrize("data", [b"a\n\x0cb\n", b"\xef\xbb\xbfa\r\n\x0cb", "a\r\n\x0cb\r\n".encode("utf-16")])
-async def test_lines_are_numbered_alike_however_the_file_was_saved(project, data):
-    project.put({"f": data})
-    assert await project.call("read_file", path="f") == "1\ta\n2\t\x0cb"
-
-
-async def test_a_range_says_where_to_go_on(project):
-    project.put({"f": "a\nb\nc\nd\n"})
-    text = await project.call("read_file", path="f", line="2", lines=2)
-    assert text == "2\tb\n3\tc\n(Lines 2-3 of 4. For more, call read_file with line=4.)"
-
-
-async def test_a_line_past_the_end_is_refused_with_the_files_length(project):
-    project.put({"f": "a\nb\nc\nd\n"})
-    assert "ends at line 4" in await project.refusal("read_file", path="f", line=5)
-
-
-async def test_an_empty_file_is_said_to_be_empty(project):
-    project.put({"empty": ""})
-    assert await project.call("read_file", path="empty") == "The file is empty."
-
-
-@pytest.mark.parametrize("line", [b"", b"\xff" * 30, "\U0001f600".encode() * 9])
-async def test_following_the_notes_reads_every_line_once(project, line):
-    project.put({"f": (line + b"\n") * 4000})
-    numbers = []
-    following = ["1"]
-    while following:
-        page = await project.call("read_file", path="f", line=following[0])
-        numbers += re.findall(r"^(\d+)\t", page, re.MULTILINE)
-        following = re.findall(r"line=(\d+)", page)
-    assert numbers == [str(number) for number in range(1, 4001)]
-
-
-async def test_a_line_longer_than_a_page_is_cut(project):
-    project.put({"f": "\xe9" * 50_000 + "needle\nnext\n"})
-    text = await project.call("read_file", path="f")
-    assert "Line 1 is cut" in text
-    assert "line=2" in text
-
-
-async def test_a_search_reaches_the_end_of_a_line_that_is_longer_than_a_page(project):
-    project.put({"f": "\xe9" * 50_000 + "needle\nnext\n"})
-    assert (await project.call("search_files", pattern="needle")).endswith("\xe9needle")
 
 
 @pytest.mark.parametrize("call", [{"name": "read_file"}, {"name": "write_file", "content": "x"}])
@@ -152,9 +105,9 @@ async def test_edits_of_one_file_at_once_all_land(project):
 
 
 async def test_a_write_that_outlives_its_call_is_still_reported(project):
-    with files.WRITE_LOCK:
+    with editing.WRITE_LOCK:
         call = asyncio.create_task(project.call("write_file", path="f", content="x"))
-        while all(frame.f_code is not files.write.__code__ for frame in sys._current_frames().values()):
+        while all(frame.f_code is not editing.write.__code__ for frame in sys._current_frames().values()):
             await anyio.sleep(0.01)
         call.cancel()
     await asyncio.wait([call])
@@ -167,7 +120,7 @@ async def test_a_write_that_outlives_its_call_is_still_reported(project):
 
 async def test_a_call_cancelled_before_its_turn_writes_nothing(project):
     async with anyio.create_task_group() as calls:
-        with files.WRITE_LOCK:
+        with editing.WRITE_LOCK:
             calls.start_soon(lambda: project.call("write_file", path="f", content="x"))
             await anyio.wait_all_tasks_blocked()
             calls.cancel_scope.cancel()
