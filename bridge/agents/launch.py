@@ -44,6 +44,8 @@ class Agent:
     isolated: bool
     selection: list[ToolGroup] | None
     """The built-in tools that the user grants; None if the config makes no selection."""
+    note: str = ""
+    """What the caller should be told of this choice of program, if anything."""
 
     @property
     def env(self) -> dict[str, str]:

@@ -45,7 +45,7 @@ class LaunchLayer(Strict):
     options: dict[str, str] = {}
     """Config options to set before the first prompt."""
     requests: dict[str, dict[str, Any]] = {}
-    """Methods to call on a new session, with their parameters."""
+    """Methods to call on a new session, with their parameters. One that the agent lacks is skipped."""
     catalog: dict[str, Any] = {}
     """Fields to set on every model in `{dir}/catalog.json`, a copy of the agent's own catalog."""
     server_name: str = ""
@@ -162,6 +162,26 @@ class Login(Strict):
     """Further files whose change makes a running process stale."""
 
 
+class RecordDatabase(Strict):
+    """SQLite databases in which an agent keeps sessions."""
+
+    path: str
+    """A wildcard pattern for the databases' files."""
+    columns: list[str]
+    """Wildcard patterns for the columns that hold a session's id, each as `table.column`."""
+
+
+class Records(Strict):
+    """Where an agent keeps its own record of a session. Paths may hold `{dir}`, `~` and variables."""
+
+    files: list[str] = []
+    """Wildcard patterns for a session's files and folders, with `{session}` or its first 8 characters, `{short}`."""
+    databases: list[RecordDatabase] = []
+    """Databases with rows that belong to a session."""
+    logs: list[str] = []
+    """Wildcard patterns for files in `{dir}` that mix the prompts of all sessions, and that no session needs."""
+
+
 class Install(Strict):
     """How Locum installs its own copy of the agent."""
 
@@ -194,6 +214,8 @@ class Style(Strict):
     """The agent's built-in tools."""
     login: Login = Field(default_factory=Login)
     """How a user logs in to the agent."""
+    records: Records | None = None
+    """Where the agent records its sessions. Without this, Locum deletes one by asking the agent, if that is offered."""
     install: Install | None = None
     """How `locum install` fetches the agent."""
     places: list[str] = []
