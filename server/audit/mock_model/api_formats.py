@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from locum.bridge.system.jsondata import dig
-from locum.server.audit.mock_model.script import steps
+from locum.server.audit.mock_model.script import ENDLESS_CONTINUATION, SayStep, steps
 
 ApiFormat = Literal["messages", "chat", "responses", "contents"]
 
@@ -43,6 +43,17 @@ class Request:
     """The last message that the user wrote."""
     results: list[str]
     """The tool results since that message."""
+    is_continuation: bool = False
+    """The agent asks for the rest of an answer that the script cut short."""
+
+
+@dataclass
+class _Turn:
+    """What has happened since the user last wrote."""
+
+    prompt: str = ""
+    results: list[str] = field(default_factory=list)
+    is_continuation: bool = False
 
 
 def read_request(
@@ -51,7 +62,7 @@ def read_request(
     """The record of a request. `model` is for the format that names the model in the URL."""
     text = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
     messages = _messages(body)
-    prompt, results = _last_turn(messages)
+    turn = _last_turn(messages)
     return Request(
         api_format=api_format,
         body=body,
@@ -62,8 +73,9 @@ def read_request(
         effort=first_at(body, *_EFFORT_PATHS),
         tools=list(offered_tools(body)),
         system=_system_prompt(body, messages),
-        prompt=prompt,
-        results=results,
+        prompt=turn.prompt,
+        results=turn.results,
+        is_continuation=turn.is_continuation,
     )
 
 
@@ -119,20 +131,29 @@ def _system_prompt(body: dict[str, Any], messages: list[dict[str, Any]]) -> str:
     return _joined_text(parts)
 
 
-def _last_turn(messages: list[dict[str, Any]]) -> tuple[str, list[str]]:
-    """The last message that the user wrote, and the tool results since."""
-    prompt = ""
-    results: list[str] = []
+def _last_turn(messages: list[dict[str, Any]]) -> _Turn:
+    turn = _Turn()
+    said = ""
     for message in messages:
         content = first_at(message, "content", "parts")
+        if message.get("role") in ("assistant", "model"):
+            said = _joined_text(content)
         new_results = list(_tool_results(message, content))
         texts = list(_texts(content)) if message.get("role") == "user" else []
-        if _starts_turn(texts, new_results):
-            prompt = "\n".join(_without_earlier_prompts(texts))
-            results = []
+        if texts and not any(map(steps, texts)) and _was_cut_short(said, turn.prompt):
+            turn.is_continuation = True
+        elif _starts_turn(texts, new_results):
+            turn = _Turn("\n".join(_without_earlier_prompts(texts)))
+            said = ""
         else:
-            results += new_results
-    return prompt, results
+            turn.results += new_results
+    return turn
+
+
+def _was_cut_short(said: str, prompt: str) -> bool:
+    """Whether the model's last words were left unfinished by the script in `prompt`."""
+    endings = [step.text for step in steps(prompt) if isinstance(step, SayStep) and step.ending != "complete"]
+    return bool(endings) and any(said.strip().endswith(each.strip()) for each in (*endings, ENDLESS_CONTINUATION))
 
 
 def _starts_turn(texts: list[str], results: list[str]) -> bool:

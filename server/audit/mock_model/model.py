@@ -13,11 +13,12 @@ from starlette.requests import ClientDisconnect
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from locum.bridge.errors import ungrouped
 from locum.server.audit.mock_model.answers import TOKENS_IN, ApiObject, ModelResponse, write_response
 from locum.server.audit.mock_model.api_formats import ApiFormat, Request, read_request
-from locum.server.audit.mock_model.script import CallStep, FailStep, SayStep, next_step
+from locum.server.audit.mock_model.script import CONTEXT_OVERFLOW, FailStep, ModelStep, SayStep, next_step
 from locum.server.audit.mock_model.side_requests import answer_side_request
 from locum.server.transport.asgi import serving
 from locum.server.transport.sockets import listen, url_of
@@ -39,9 +40,12 @@ _FORMAT_BY_PATH_ENDING: dict[str, ApiFormat] = {
 _ERROR_TYPES = {
     400: "invalid_request_error",
     401: "authentication_error",
+    402: "billing_error",
     403: "permission_error",
     429: "rate_limit_error",
 }
+# Long enough for an agent to pass on the text that it has, as it would with a real model.
+_SECONDS_BEFORE_BREAK = 0.3
 
 
 @dataclass
@@ -50,6 +54,17 @@ class ScriptedModel:
 
     url: str
     requests: list[Request] = field(default_factory=list)
+    broken_at: set[tuple[str, int]] = field(default_factory=set)
+    """Each prompt and count of results at which a stream has been broken. The next attempt there succeeds."""
+
+
+class _BrokenStream(Response):
+    """A stream whose connection is dropped after its content."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await send({"type": "http.response.start", "status": 200, "headers": [(b"content-type", b"text/event-stream")]})
+        await send({"type": "http.response.body", "body": self.body, "more_body": True})
+        await anyio.sleep(_SECONDS_BEFORE_BREAK)
 
 
 @asynccontextmanager
@@ -86,27 +101,36 @@ async def _generate(model: ScriptedModel, api_format: ApiFormat, http: HttpReque
     model.requests.append(request)
     log.debug("Got %d bytes in the %s format, offering %d tools", request.size, api_format, len(request.tools))
 
-    delay, step = _choose_step(request)
+    delay, step = _choose_step(model, request)
     if delay:
         with anyio.move_on_after(delay):
             await http.receive()  # Once the body is read, this returns only when the connection ends.
     if isinstance(step, FailStep):
         return _error_response(step)
     response = write_response(request, step)
+    if isinstance(step, SayStep) and step.ending == "broken":
+        model.broken_at.add((request.prompt, len(request.results)))
+        return _BrokenStream("".join(map(_server_sent_event, response.events)))
     if request.body.get("stream") or http.url.path.endswith(":streamGenerateContent"):
         return _stream_response(response, api_format)
     return _json_response(response.body)
 
 
-def _choose_step(request: Request) -> tuple[float, SayStep | CallStep | FailStep]:
+def _choose_step(model: ScriptedModel, request: Request) -> tuple[float, ModelStep]:
     """How long to keep silent, and what to do then."""
     if answer := answer_side_request(request):
         return 0, answer
-    return next_step(request.prompt, request.results, request.tools)
+    return next_step(
+        request.prompt,
+        request.results,
+        request.tools,
+        is_retry=(request.prompt, len(request.results)) in model.broken_at,
+        is_continuation=request.is_continuation,
+    )
 
 
 def _stream_response(response: ModelResponse, api_format: ApiFormat) -> Response:
-    stream = "".join(_server_sent_event(event) for event in response.events)
+    stream = "".join(map(_server_sent_event, response.events + response.closing_events))
     if api_format == "chat":
         stream += "data: [DONE]\n\n"
     return Response(stream, media_type="text/event-stream")
@@ -120,6 +144,8 @@ def _server_sent_event(event: ApiObject) -> str:
 def _error_response(step: FailStep) -> Response:
     """One body that the clients of every API format can read."""
     error = {"type": _ERROR_TYPES.get(step.status, "api_error"), "message": step.message}
+    if step.message == CONTEXT_OVERFLOW:
+        error["code"] = "context_length_exceeded"
     return _json_response({"type": "error", "error": error}, step.status)
 
 

@@ -7,10 +7,17 @@ whose two kinds of quote keep a nested line readable.
 import ast
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
-_SCRIPT_LINE = re.compile(r"script: (say|call|fail|pause)\((.*)\)")
+_SCRIPT_LINE = re.compile(r"script: (\w+)\((.*)\)")
+CONTEXT_OVERFLOW = (
+    "prompt is too long: 300000 tokens > 200000 maximum. This model's maximum context length is 200000 tokens."
+)
+ENDLESS_CONTINUATION = " And so on"
+"""What the model adds each time that it is asked to go on past a token limit, if the script has no `say`."""
+
+Ending = Literal["complete", "broken", "token_limit", "content_filter"]
 
 
 def say(text: str) -> str:
@@ -21,6 +28,36 @@ def say(text: str) -> str:
 def call(tool: str, /, **arguments: Any) -> str:
     """A line that calls a tool, offered or not. `server:tool` names a tool of an MCP server."""
     return _line("call", tool, arguments)
+
+
+def call_forever(tool: str, /, **arguments: Any) -> str:
+    """A line that calls a tool again after each result. `{n}` in an argument becomes the number of the call."""
+    return _line("call_forever", tool, arguments)
+
+
+def narrate(text: str) -> str:
+    """A line that says `text` in the same response as the next call."""
+    return _line("narrate", text)
+
+
+def break_off(text: str) -> str:
+    """A line that makes the first attempt at the next step stream `text`, and then drop the connection."""
+    return _line("break_off", text)
+
+
+def token_limit(text: str) -> str:
+    """A line that says `text` and hits the token limit. An agent that asks for the rest gets the script's `say`."""
+    return _line("token_limit", text)
+
+
+def content_filter(text: str) -> str:
+    """A line that says `text` and is then stopped by the provider's content filter."""
+    return _line("content_filter", text)
+
+
+def overflow() -> str:
+    """A line that refuses the request as too long for the model's context."""
+    return fail(400, CONTEXT_OVERFLOW)
 
 
 def fail(status: int, message: str = "The script asked for this error.") -> str:
@@ -43,6 +80,7 @@ class SayStep:
     """The model answers with text."""
 
     text: str
+    ending: Ending = "complete"
 
 
 @dataclass(frozen=True)
@@ -51,6 +89,15 @@ class CallStep:
 
     tool: str
     arguments: dict[str, Any]
+    narration: str = ""
+    is_endless: bool = False
+
+
+@dataclass(frozen=True)
+class NarrateStep:
+    """The model says something as it makes its next call."""
+
+    text: str
 
 
 @dataclass(frozen=True)
@@ -68,7 +115,8 @@ class PauseStep:
     seconds: float
 
 
-ScriptStep = SayStep | CallStep | FailStep | PauseStep
+ModelStep = SayStep | CallStep | FailStep
+ScriptStep = ModelStep | NarrateStep | PauseStep
 
 
 def steps(prompt: str) -> list[ScriptStep]:
@@ -95,6 +143,16 @@ def _parse_step(verb: str, literals: str) -> ScriptStep | None:
             return SayStep(text)
         case "call", [str(tool), dict(arguments)]:
             return CallStep(tool, arguments)
+        case "call_forever", [str(tool), dict(arguments)]:
+            return CallStep(tool, arguments, is_endless=True)
+        case "narrate", [str(text)]:
+            return NarrateStep(text)
+        case "break_off", [str(text)]:
+            return SayStep(text, "broken")
+        case "token_limit", [str(text)]:
+            return SayStep(text, "token_limit")
+        case "content_filter", [str(text)]:
+            return SayStep(text, "content_filter")
         case "fail", [int(status), str(message)]:
             return FailStep(status, message)
         case "pause", [int(seconds) | float(seconds)]:
@@ -103,25 +161,49 @@ def _parse_step(verb: str, literals: str) -> ScriptStep | None:
             return None
 
 
-def next_step(prompt: str, results: Sequence[str], tools: Sequence[str]) -> tuple[float, SayStep | CallStep | FailStep]:
+def next_step(
+    prompt: str, results: Sequence[str], tools: Sequence[str], *, is_retry: bool = False, is_continuation: bool = False
+) -> tuple[float, ModelStep]:
     """How long to keep silent and what to do then, given the results of the calls made so far."""
     delay = 0.0
-    calls_done = 0
-    answer = SayStep("\n".join(results) or "ok")
-    for step in steps(prompt):
+    narration = ""
+    answer = None
+    for step in _steps_left(steps(prompt), calls_done=len(results)):
         match step:
-            case SayStep():
+            case SayStep(ending="complete"):
                 answer = step
-            case CallStep() if calls_done < len(results):
-                calls_done += 1
-                delay = 0.0  # The pauses before a finished call are over.
-            case CallStep(tool, arguments):
-                return delay, CallStep(_agents_name_for(tool, tools), arguments)
-            case FailStep():
+            case SayStep(ending="broken") if is_retry:
+                pass
+            case SayStep(ending="token_limit") if is_continuation:
+                answer = replace(step, text=ENDLESS_CONTINUATION)
+            case SayStep() | FailStep():
                 return delay, step
+            case CallStep():
+                arguments = _numbered(step.arguments, len(results) + 1) if step.is_endless else step.arguments
+                return delay, CallStep(_agents_name_for(step.tool, tools), arguments, narration)
+            case NarrateStep():
+                narration = step.text
             case PauseStep():
                 delay += step.seconds
-    return delay, answer
+    return delay, answer or SayStep("\n".join(results) or "ok")
+
+
+def _steps_left(script: list[ScriptStep], calls_done: int) -> list[ScriptStep]:
+    """The script without its finished calls and what led up to them. An answer may stand anywhere, so it stays."""
+    left: list[ScriptStep] = []
+    for step in script:
+        if isinstance(step, CallStep) and not step.is_endless and calls_done > 0:
+            calls_done -= 1
+            left = [each for each in left if isinstance(each, SayStep) and each.ending == "complete"]
+        else:
+            left.append(step)
+    return left
+
+
+def _numbered(arguments: dict[str, Any], number: int) -> dict[str, Any]:
+    """Some agents end a turn whose calls are all alike, so an endless call can differ each time."""
+    texts = {name: value for name, value in arguments.items() if isinstance(value, str)}
+    return arguments | {name: text.replace("{n}", str(number)) for name, text in texts.items()}
 
 
 def _agents_name_for(wanted: str, offered: Sequence[str]) -> str:
