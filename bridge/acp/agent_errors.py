@@ -12,6 +12,8 @@ from locum.bridge.errors import LocumError
 AUTHENTICATION_REQUIRED = -32000
 MAX_CAUSE_CHARACTERS = 1500
 MAX_NESTING = 12
+MAX_LOGIN_METHODS = 5
+MAX_LOGIN_METHOD_CHARACTERS = 200
 # An HTTP status, as opposed to the same digits in a version, an id or a larger number.
 HTTP_STATUS = r"(?<![\w.-])(?<!\d,){}(?![\w-]|[.,]\d)"
 RATE_LIMIT = re.compile(
@@ -48,6 +50,7 @@ class ErrorReader:
 
     agent: Agent
     scrub: Callable[[str], str]
+    login_methods: tuple[str, ...] = ()
 
     def at_start(self, error: Any) -> LocumError:
         """For an error before any prompt was sent."""
@@ -82,8 +85,15 @@ class ErrorReader:
 
     def _not_logged_in(self, error: Any) -> LocumError:
         pass_it_on = " If the login is a variable, your MCP client must pass it on (`env` or `env_vars`)."
-        advice = self.agent.style.login.how + (self._billed_keys() or pass_it_on)
+        advice = self._how_to_log_in() + (self._billed_keys() or pass_it_on)
         return LocumError("not_logged_in", f"{self.agent.name} is not logged in: {self.words_of(error)}", advice)
+
+    def _how_to_log_in(self) -> str:
+        login = self.agent.style.login
+        if "how" in login.model_fields_set or not self.login_methods:
+            return login.how
+        quoted = [json.dumps(self.scrub(method)[:MAX_LOGIN_METHOD_CHARACTERS]) for method in self.login_methods]
+        return f"{login.how} It offers {' or '.join(quoted[:MAX_LOGIN_METHODS])}."
 
     def _billed_keys(self) -> str:
         return "".join(

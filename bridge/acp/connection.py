@@ -4,6 +4,7 @@ import itertools
 import logging
 import re
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
@@ -178,6 +179,7 @@ class Connection:
         }
         try:
             self.initialize_result = InitializeResult.parse(await self.call("initialize", params))
+            self.errors = replace(self.errors, login_methods=self.initialize_result.login_methods)
         except RpcError as error:
             self.end(self.errors.at_start(error.error))
         except LocumError as error:

@@ -34,6 +34,10 @@ class RpcError(Exception):
         super().__init__(error)
         self.error = error
 
+    @property
+    def is_unknown_method(self) -> bool:
+        return isinstance(self.error, dict) and self.error.get("code") == METHOD_NOT_FOUND["code"]
+
 
 class PendingRequest:
     """A request that awaits its response."""

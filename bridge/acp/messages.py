@@ -67,10 +67,13 @@ class InitializeResult:
     protocol_version: object = PROTOCOL_VERSION
     version: str = ""
     takes_images: bool = False
-    takes_http_servers: bool = True
+    takes_http_servers: bool = False
     can_load: bool = False
     can_resume: bool = False
     can_close: bool = False
+    can_delete: bool = False
+    login_methods: tuple[str, ...] = ()
+    """The agent's own words on each way to log in."""
 
     @classmethod
     def parse(cls, result: Message) -> "InitializeResult":
@@ -79,11 +82,17 @@ class InitializeResult:
             protocol_version=result.get("protocolVersion", PROTOCOL_VERSION),
             version=str(dig(result, "agentInfo", "version") or ""),
             takes_images=bool(dig(capabilities, "promptCapabilities", "image")),
-            takes_http_servers=dig(capabilities, "mcpCapabilities", "http") is not False,
+            takes_http_servers=dig(capabilities, "mcpCapabilities", "http") is True,
             can_load=bool(dig(capabilities, "loadSession")),
             can_resume=dig(capabilities, "sessionCapabilities", "resume") is not None,
             can_close=dig(capabilities, "sessionCapabilities", "close") is not None,
+            can_delete=dig(capabilities, "sessionCapabilities", "delete") is not None,
+            login_methods=tuple(filter(None, map(_login_method, objects(result.get("authMethods"))))),
         )
+
+
+def _login_method(method: Message) -> str:
+    return ": ".join(filter(None, [_text(method.get("name")), _text(method.get("description"))]))
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,13 @@ from contextlib import contextmanager
 from enum import Enum, auto
 from pathlib import Path
 
+import anyio
+from anyio import to_thread
 from anyio.abc import TaskGroup
 
 from locum.bridge.acp.connection import Connection
 from locum.bridge.acp.jsonrpc import PendingRequest
+from locum.bridge.agents import records
 from locum.bridge.agents.launch import Launch
 from locum.bridge.system.cache import Cache
 
@@ -39,6 +42,8 @@ class PooledProcess:
         self._turns = 0
         self._loaded: dict[str, PendingRequest | None] = {}
         """Every session that the process has had, with the request that closed it."""
+        self._unused: list[str] = []
+        """The closed sessions that were never prompted."""
 
     @property
     def is_usable(self) -> bool:
@@ -62,11 +67,19 @@ class PooledProcess:
     def mark_loaded(self, session_id: str) -> None:
         self._loaded[session_id] = None
 
-    def close_session(self, session_id: str) -> None:
+    def close_session(self, session_id: str, *, used: bool) -> None:
         connection = self.connection
+        if not used:
+            self._unused.append(session_id)
         connection.stop_listening(session_id)
         if connection.initialize_result.can_close and not connection.has_ended:
             self._loaded[session_id] = connection.rpc.request("session/close", {"sessionId": session_id})
+
+    async def delete_unused_sessions(self) -> None:
+        """Call this once the process has ended, so that it cannot write their records again."""
+        if self._unused:
+            with anyio.CancelScope(shield=True):
+                await to_thread.run_sync(records.delete_unused, self.connection.launch, self._unused)
 
     def acquire(self) -> None:
         self._sessions += 1
@@ -133,7 +146,10 @@ class ProcessPool:
         return process
 
     async def _run(self, process: PooledProcess, cwd: Path) -> None:
-        await process.connection.run(cwd, self._cache)
+        try:
+            await process.connection.run(cwd, self._cache)
+        finally:
+            await process.delete_unused_sessions()
         self._running.remove(process)
         key = process.connection.launch.key
         if self._shared.get(key) is process:

@@ -1,5 +1,6 @@
 """One ACP session: open or resume it, prompt it, cancel, and close."""
 
+import sys
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -28,6 +29,7 @@ from locum.bridge.agents.launch import Launch
 from locum.bridge.agents.private_dir import SessionDir
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
+from locum.bridge.system import stdio_relay
 from locum.bridge.system.jsondata import merge
 from locum.bridge.usage import Usage
 
@@ -47,6 +49,18 @@ class McpServer:
     tools: tuple[str, ...]
     connected: anyio.Event
     """Set once the agent has asked for its tools."""
+
+    def over_http(self, name: str) -> Message:
+        headers = [{"name": "Authorization", "value": f"Bearer {self.token}"}]
+        return {"type": "http", "name": name, "url": self.url, "headers": headers}
+
+    def over_stdio(self, name: str) -> Message:
+        """The transport that ACP requires of every agent."""
+        env = [
+            {"name": stdio_relay.URL_VARIABLE, "value": self.url},
+            {"name": stdio_relay.TOKEN_VARIABLE, "value": self.token},
+        ]
+        return {"name": name, "command": sys.executable, "args": ["-I", "-S", stdio_relay.__file__], "env": env}
 
 
 @dataclass(frozen=True)
@@ -180,7 +194,7 @@ class Session:
 
     def close(self) -> None:
         if self.id:
-            self._process.close_session(self.id)
+            self._process.close_session(self.id, used=self.has_history)
         self._process.release()
         self.directory.clear(used=self.has_history or self._resume_info is not None)
 
@@ -211,8 +225,9 @@ class Session:
     def _opening_params(self) -> Message:
         servers = []
         if self._connection.initialize_result.takes_http_servers:
-            headers = [{"name": "Authorization", "value": f"Bearer {self._server.token}"}]
-            servers = [{"type": "http", "name": self.launch.server_name, "url": self._server.url, "headers": headers}]
+            servers = [self._server.over_http(self.launch.server_name)]
+        elif not self._quirks.session_files:
+            servers = [self._server.over_stdio(self.launch.server_name)]
         params: Message = {"cwd": str(self.directory.path), "mcpServers": servers}
         if self.launch.layer.meta:
             params["_meta"] = self.launch.layer.meta
@@ -226,7 +241,11 @@ class Session:
         self._process.mark_loaded(opened.id)
         self._listen(opened.id)
         for method, params in self.launch.layer.requests.items():
-            await self._connection.call(method, {"sessionId": opened.id, **params})
+            try:
+                await self._connection.call(method, {"sessionId": opened.id, **params})
+            except RpcError as error:
+                if not error.is_unknown_method:  # The audit decides whether a version is isolated without the method.
+                    raise
         return opened
 
     async def _resume(self) -> OpenedSession | None:
