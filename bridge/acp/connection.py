@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import re
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 from locum.bridge.acp.agent_errors import ErrorReader
 from locum.bridge.acp.jsonrpc import MAX_LINE_BYTES, JsonRpcClient, Message, RpcError
 from locum.bridge.acp.messages import PROTOCOL_VERSION, InitializeResult, PermissionRequest, Update, parse_update
+from locum.bridge.acp.stderr import Stderr
 from locum.bridge.agents.launch import Launch
 from locum.bridge.agents.model_catalog import write_catalog
 from locum.bridge.errors import LocumError, internal_error
@@ -23,10 +23,7 @@ from locum.bridge.system.process import supervised
 
 log = logging.getLogger(__name__)
 
-KEPT_STDERR_BYTES = 4000
-SHOWN_STDERR_CHARACTERS = 1000
 EXIT_WAIT_SECONDS = 0.5
-TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _process_numbers = itertools.count(1)
 
 
@@ -34,6 +31,8 @@ class SessionListener(Protocol):
     """What hears an agent's messages about one session."""
 
     def on_update(self, update: Update) -> None: ...
+
+    def on_notification(self, params: Message) -> None: ...
 
     def approves(self, request: PermissionRequest) -> bool: ...
 
@@ -51,14 +50,13 @@ class Connection:
         self.initialize_result = InitializeResult()
         self.opening = anyio.Lock()
         """Held while a session opens, for an agent that must open them one at a time."""
-        self.stderr_bytes = 0
+        self.stderr = Stderr(self.secrets.scrub)
         self._name = launch.agent.name
         self._start_timeout = start_timeout
         self._listeners: dict[str, SessionListener] = {}
         self._initialized_or_ended = anyio.Event()
         self._output_closed = False
         self._ended_by: LocumError | None = None
-        self._stderr = b""
         self._scope = anyio.CancelScope()
 
     @property
@@ -115,15 +113,8 @@ class Connection:
             "timeout",
             cause=f"{self._name} did not answer {method} within {self._start_timeout:g} s.",
             advice="Run it by hand to see what it waits for, or raise `start_timeout`.",
-            output=self.stderr_tail(),
+            output=self.stderr.tail(),
         )
-
-    def stderr_tail(self, since: int = 0) -> str:
-        """The end of what the process has written to standard error, after its first `since` bytes."""
-        start = max(len(self._stderr) - (self.stderr_bytes - since), 0)
-        # The text is cut after scrubbing, so that no half of a secret remains.
-        text = self.secrets.scrub(self._stderr[start:].decode(errors="replace"))
-        return TERMINAL_CODES.sub("", text).strip()[-SHOWN_STDERR_CHARACTERS:]
 
     async def _talk(self, process: Process) -> None:
         assert process.stdin and process.stdout and process.stderr
@@ -151,7 +142,7 @@ class Connection:
             "agent_crashed",
             cause=f"{self._name} {what_it_did}.",
             advice="Ask again: the conversation will resume. If it recurs, run `locum doctor`.",
-            output=self.stderr_tail(),
+            output=self.stderr.tail(),
         )
         self.end(error)
 
@@ -163,12 +154,11 @@ class Connection:
     async def _read_stderr(self, stream: ByteReceiveStream, closed: anyio.Event) -> None:
         logged_bytes = 0
         async for chunk in stream:
-            self._stderr = (self._stderr + chunk)[-KEPT_STDERR_BYTES:]
-            self.stderr_bytes += len(chunk)
+            self.stderr.add(chunk)
             # Only whole lines are logged, as a secret that is split in two would not be recognised.
             if chunk.endswith(b"\n") and log.isEnabledFor(logging.DEBUG):
-                log.debug("stderr of %s: %s", self.label, self.stderr_tail(since=logged_bytes))
-                logged_bytes = self.stderr_bytes
+                log.debug("stderr of %s: %s", self.label, self.stderr.since(logged_bytes))
+                logged_bytes = self.stderr.size
         closed.set()
 
     async def _initialize(self) -> None:
@@ -197,6 +187,8 @@ class Connection:
             return request.response(approve=listener is not None and listener.approves(request))
         if method == "session/update" and listener and isinstance(params.get("update"), dict):
             listener.on_update(parse_update(params["update"]))
+        elif listener:
+            listener.on_notification(params)
         return None
 
 

@@ -185,6 +185,7 @@ class MessageChunk(Update):
 
     text: str
     usage: Usage | None
+    message_id: str
 
 
 @dataclass(slots=True)
@@ -218,7 +219,12 @@ class ConfigUpdate(Update):
 
 
 @dataclass(slots=True)
-class CostUpdate(Update):
+class UsageUpdate(Update):
+    """News of the session's size, which comes between the model's responses."""
+
+
+@dataclass(slots=True)
+class CostUpdate(UsageUpdate):
     """What the session has cost so far."""
 
     total: float
@@ -228,7 +234,12 @@ class CostUpdate(Update):
 def parse_update(raw: Message) -> Update:
     match raw.get("sessionUpdate"):
         case "agent_message_chunk":
-            return MessageChunk(raw, _text(dig(raw, "content", "text")), _usage(dig(raw, "_meta", "usage")))
+            return MessageChunk(
+                raw,
+                text=_text_of_block(raw.get("content")),
+                usage=_usage(dig(raw, "_meta", "usage")),
+                message_id=_text(raw.get("messageId")),
+            )
         case "agent_thought_chunk":
             return ThoughtChunk(raw)
         case "tool_call" | "tool_call_update" as kind:
@@ -246,7 +257,22 @@ def parse_update(raw: Message) -> Update:
     total = dig(raw, "cost", "amount")
     if type(total) in (int, float) and 0 <= total < MAX_COST:
         return CostUpdate(raw, total, str(dig(raw, "cost", "currency") or "USD"))
+    if raw.get("sessionUpdate") == "usage_update":
+        return UsageUpdate(raw)
     return Update(raw)
+
+
+def _text_of_block(block: Any) -> str:
+    """An answer is text, so a block of another kind is named in it."""
+    match dig(block, "type"):
+        case "resource_link":
+            address = _text(block.get("uri"))
+            return f"[{_text(block.get('name')) or address}]({address})"
+        case "resource":
+            return _text(dig(block, "resource", "text")) or f"[{_text(dig(block, 'resource', 'uri'))}, left out]"
+        case "image" | "audio" as kind:
+            return f"[{kind}, left out]"
+    return _text(dig(block, "text"))
 
 
 @dataclass(frozen=True)

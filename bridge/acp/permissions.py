@@ -36,7 +36,7 @@ class PermissionPolicy:
     def objection(self, call: Message) -> str | None:
         """Why a tool call may not go ahead, if it may not."""
         group = self._group_of(call)
-        if not group and self._is_ours(call):
+        if self.is_ours(call):
             return None
         kind = group.kind if group else ACP_TOOL_KINDS.get(str(call.get("kind")), "other")
         if self.launch.kept is None:
@@ -61,8 +61,9 @@ class PermissionPolicy:
             return group in kept
         return any(each.kind == kind for each in kept)
 
-    def _is_ours(self, call: Message) -> bool:
-        if not self.our_tools:
+    def is_ours(self, call: Message) -> bool:
+        """Whether a call is to one of Locum's tools."""
+        if not self.our_tools or self._group_of(call):
             return False
         server = re.escape(self.launch.server_name)
         tool = f"({'|'.join(map(re.escape, self.our_tools))})"

@@ -4,19 +4,21 @@ import sys
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import anyio
 
 from locum.bridge.access import Access
-from locum.bridge.acp.answer import MAX_ANSWER_CHARACTERS, Answer
+from locum.bridge.acp.answer import Answer
+from locum.bridge.acp.answer_reader import MAX_ANSWER_CHARACTERS, AnswerReader
+from locum.bridge.acp.images import is_text_only
 from locum.bridge.acp.jsonrpc import Message, PendingRequest, RpcError
 from locum.bridge.acp.messages import (
     ConfigUpdate,
     ContentBlock,
     CostUpdate,
+    ImageBlock,
     OpenedSession,
     PermissionRequest,
     PromptResult,
@@ -25,6 +27,7 @@ from locum.bridge.acp.messages import (
 from locum.bridge.acp.models import ModelSelector
 from locum.bridge.acp.permissions import PermissionPolicy
 from locum.bridge.acp.pool import PooledProcess, ProcessPool
+from locum.bridge.acp.records import RecordReader
 from locum.bridge.agents.launch import Launch
 from locum.bridge.agents.private_dir import SessionDir
 from locum.bridge.errors import LocumError
@@ -37,7 +40,13 @@ CANCEL_GRACE_SECONDS = 1.5
 CONNECT_SECONDS = 10
 MAX_QUIET_PERIODS = 20
 MAX_TITLE_CHARACTERS = 120
-EARLY_ENDINGS = {"max_tokens": "The model reached its token limit.", "refusal": "The model ended with a refusal."}
+LOG_POLL_SECONDS = 0.5
+EARLY_ENDINGS = {
+    "max_tokens": "The model reached its token limit.",
+    "token_limit": "The model reached its token limit.",
+    "refusal": "The model ended with a refusal.",
+    "content_filter": "The provider's content filter stopped the model.",
+}
 
 
 @dataclass(frozen=True)
@@ -107,7 +116,8 @@ class Session:
         self._resume_info = resume
         self._quirks = self.launch.agent.style.acp
         self._selector: ModelSelector | None = None
-        self._answer: Answer | None = None
+        self._reader: AnswerReader | None = None
+        self._records: list[RecordReader] = []
         self._tokens_so_far = Usage()
 
     @classmethod
@@ -136,16 +146,20 @@ class Session:
 
     @property
     def takes_images(self) -> bool:
+        """Whether the agent takes images at all. `prompt` also refuses them for a model that does not."""
         return self._connection.initialize_result.takes_images
 
     @contextmanager
     def in_use(self, progress: Progress) -> Iterator[None]:
-        connection = self._connection
-        # In a shared process, what came to standard error before now is about other conversations.
-        read_stderr = partial(connection.stderr_tail, since=connection.stderr_bytes)
-        progress.follow_process(read_stderr, connection.secrets.scrub)
-        with self._process.running_turn():
-            yield
+        stderr = self._connection.stderr
+        scrub = self._connection.secrets.scrub
+        progress.follow_process(stderr.tail, scrub)
+        with self._process.running_turn(), stderr.during_turn():
+            try:
+                yield
+            finally:
+                last_tail = stderr.tail()  # What comes later is about other conversations.
+                progress.follow_process(lambda: last_tail, scrub)
 
     async def open(self, progress: Progress, check_version: Callable[[str], Awaitable[None]]) -> None:
         """`check_version` hears the version that the process reports, and may refuse it before a session exists."""
@@ -173,24 +187,21 @@ class Session:
 
     async def prompt(self, blocks: Sequence[ContentBlock], answer: Answer) -> TurnEnding:
         """Run one turn. If this is cancelled, so is the turn."""
-        params = {"sessionId": self.id, "prompt": [block.to_wire() for block in blocks]}
-        pending = self._connection.rpc.request("session/prompt", params)
-        self._answer = answer
-        self.has_history = True
-        answer.progress.report("waiting for its model")
+        if any(isinstance(block, ImageBlock) for block in blocks):
+            await self._refuse_images_if_dropped()
+        connection = self._connection
+        reader = AnswerReader(
+            answer, self._quirks, records=self._records, is_ours=self._policy.is_ours, scrub=connection.secrets.scrub
+        )
         try:
-            result = PromptResult.parse(await pending.wait())
-        except RpcError as error:
-            raise self._connection.errors.in_turn(error.error) from error
-        except BaseException:
-            await self._cancel(pending)
-            answer.release_held_text()
-            raise
+            result = await self._exchange(blocks, reader)
+            # Text that looks like an error is part of the answer, unless the turn has gone wrong.
+            error_text = reader.error_text()
+            if error_text is None and result.stop_reason not in ("refusal", "token_limit"):
+                reader.release_held_text()
         finally:
-            await self._drain_updates(answer)
-            self._answer = None
-            self._count_tokens(pending, answer)
-        return self._conclude(result, answer)
+            reader.close()
+        return self._conclude(result, reader, error_text)
 
     def close(self) -> None:
         if self.id:
@@ -203,21 +214,25 @@ class Session:
             self._selector.on_new_options(update.options)
         if isinstance(update, CostUpdate):
             self._count_cost(update)
-        if self._answer:
-            self._answer.apply(update, self._quirks)
-            if self._answer.is_too_long:
+        if self._reader:
+            self._reader.apply(update)
+            if self._reader.is_too_long:
                 self._connection.rpc.notify("session/cancel", {"sessionId": self.id})
+
+    def on_notification(self, params: Message) -> None:
+        if self._reader:
+            self._reader.notice(params)
 
     def approves(self, request: PermissionRequest) -> bool:
         """A call is approved only during a turn, and only once, never for always."""
-        if not self._answer:
+        if not self._reader:
             return False
-        call = merge(self._answer.details_of(request.call_id), request.details)
+        call = merge(self._reader.calls.details_of(request.call_id), request.details)
         objection = self._policy.objection(call)
         if not objection and request.can_approve_once:
             return True
         title = self._connection.secrets.scrub(str(call.get("title", "a tool call")))
-        self._answer.add_refusal(
+        self._reader.answer.add_refusal(
             f"{title[:MAX_TITLE_CHARACTERS]} ({objection or 'it could not be approved just once'})"
         )
         return False
@@ -267,7 +282,50 @@ class Session:
 
     def _listen(self, session_id: str) -> None:
         self.id = session_id
+        self._records = RecordReader.all_of(self.launch, session_id)
         self._connection.listen(session_id, self)
+
+    async def _refuse_images_if_dropped(self) -> None:
+        model = self.selector.model
+        if await is_text_only(self._connection, model):
+            raise LocumError(
+                "bad_input",
+                cause=f"{self.launch.agent.name}'s model {model} declares no image input, so it would not see images.",
+                advice="Leave them out, choose another model, or declare image input in the agent's own config.",
+            )
+
+    async def _exchange(self, blocks: Sequence[ContentBlock], reader: AnswerReader) -> PromptResult:
+        answer = reader.answer
+        params = {"sessionId": self.id, "prompt": [block.to_wire() for block in blocks]}
+        pending = self._connection.rpc.request("session/prompt", params)
+        self._connection.stderr.mark_prompted()
+        self._reader = reader
+        self.has_history = True
+        answer.progress.report("waiting for its model")
+        try:
+            return await self._wait_for_result(pending, reader)
+        except RpcError as error:
+            raise self._connection.errors.in_turn(error.error) from error
+        except BaseException:
+            await self._cancel(pending)
+            reader.release_held_text()
+            raise
+        finally:
+            await self._drain_updates(answer)
+            self._reader = None
+            self._count_tokens(pending, answer)
+
+    async def _wait_for_result(self, pending: PendingRequest, reader: AnswerReader) -> PromptResult:
+        while self._records and not pending.answered.is_set():
+            with anyio.move_on_after(LOG_POLL_SECONDS):
+                await pending.answered.wait()
+            reader.read_logs()
+        try:
+            return PromptResult.parse(await pending.wait())
+        except RpcError as error:
+            if reader.notice({"error": error.error}) and reader.cut_by:
+                return PromptResult(reader.cut_by, usage=None)
+            raise
 
     async def _cancel(self, pending: PendingRequest) -> None:
         if pending.answered.is_set():
@@ -292,8 +350,8 @@ class Session:
         # A total that has fallen was started again, as by a new process.
         spent = update.total - self.cost if update.total >= self.cost else update.total
         self.cost = update.total
-        if self._answer and spent > 0:
-            self._answer.add_usage(Usage(cost=spent, currency=update.currency))
+        if self._reader and spent > 0:
+            self._reader.answer.add_usage(Usage(cost=spent, currency=update.currency))
 
     def _count_tokens(self, pending: PendingRequest, answer: Answer) -> None:
         reported = PromptResult.parse(pending.result or {}).usage
@@ -302,17 +360,21 @@ class Session:
             if self._quirks.cumulative_usage:
                 self._tokens_so_far = reported
 
-    def _conclude(self, result: PromptResult, answer: Answer) -> TurnEnding:
-        if answer.is_too_long:
+    def _conclude(self, result: PromptResult, reader: AnswerReader, error_text: str | None) -> TurnEnding:
+        answer = reader.answer
+        if reader.is_too_long:
             raise LocumError("limit", f"The answer passed {MAX_ANSWER_CHARACTERS:,} characters.", "Ask for less.")
-        if (error_text := answer.error_text()) is not None:
+        if error_text is not None and not reader.cut_by:
             raise self._connection.errors.in_turn(error_text)
-        answer.release_held_text()
-        if result.stop_reason != "end_turn":
-            explanation = EARLY_ENDINGS.get(result.stop_reason, "The agent ended its turn early.")
-            status: Literal["stopped", "cut"] = "stopped" if result.stop_reason == "cancelled" else "cut"
-            return TurnEnding(status, f"{explanation} ({result.stop_reason})")
-        if answer.is_empty:
+        if result.stop_reason == "cancelled":
+            return TurnEnding("stopped", "The agent ended its turn early. (cancelled)")
+        stop_reason = reader.cut_by or result.stop_reason
+        if stop_reason != "end_turn":
+            reason = f"{EARLY_ENDINGS.get(stop_reason, 'The agent ended its turn early.')} ({stop_reason})"
+            if reader.held_text:
+                reason += " " + " ".join(self._connection.errors.words_of(reader.held_text).split())
+            return TurnEnding("cut", reason)
+        if reader.is_empty:
             when = " after a refusal" if answer.refusals else ""
             raise LocumError(
                 "empty_answer",

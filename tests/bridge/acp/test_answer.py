@@ -5,6 +5,8 @@ from harness import changed_style, fake, steps
 
 pytestmark = pytest.mark.anyio
 
+TOOL = ["update", {"sessionUpdate": "tool_call", "toolCallId": "1", "title": "t"}]
+
 
 @pytest.fixture(scope="module")
 def shared_user(shared_user):
@@ -30,9 +32,26 @@ async def test_text_that_looks_like_an_error_is_kept_when_the_agent_crashes(shar
     assert (await shared.ask(steps(["say", "Error: in line 3"], ["exit", 1]))).answer == "Error: in line 3"
 
 
-async def test_a_tool_call_starts_a_new_paragraph(shared):
-    tool = ["update", {"sessionUpdate": "tool_call", "toolCallId": "1", "title": "t"}]
-    assert (await shared.ask(steps(["say", "Looking."], tool, ["say", "Found."]))).answer == "Looking.\n\nFound."
+async def test_what_is_said_before_a_tool_call_is_not_the_answer(shared):
+    assert (await shared.ask(steps(["say", "Looking."], TOOL, ["say", "Found."]))).answer == "Found."
+
+
+async def test_a_turn_that_is_not_done_keeps_each_message_as_a_paragraph(shared):
+    result = await shared.ask(steps(["say", "Looking."], TOOL, ["say", "Found"], ["finish", "max_tokens"]))
+    assert result.answer == "Looking.\n\nFound"
+
+
+async def test_a_link_keeps_its_name_and_address(shared):
+    link = {"type": "resource_link", "name": "report", "uri": "file:///report.md"}
+    chunk = ["update", {"sessionUpdate": "agent_message_chunk", "content": link}]
+    assert (await shared.ask(steps(["say", "See "], chunk))).answer == "See [report](file:///report.md)"
+
+
+async def test_a_crash_does_not_quote_what_the_agent_wrote_of_another_conversation(shared):
+    await shared.ask(steps(["complain", "about the neighbour"], ["say", "a"]))
+    crashed = await shared.ask(steps(["complain", "about me"], ["exit", 1]))
+    assert "about me" in crashed.text
+    assert "about the neighbour" not in crashed.text
 
 
 async def test_an_empty_turn_is_a_failure(shared):

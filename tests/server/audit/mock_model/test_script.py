@@ -5,7 +5,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from locum.server.audit.mock_model.api_formats import read_request
-from locum.server.audit.mock_model.script import CallStep, FailStep, SayStep, call, fail, next_step, pause, say, steps
+from locum.server.audit.mock_model.script import (
+    CallStep,
+    FailStep,
+    SayStep,
+    break_off,
+    call,
+    call_forever,
+    fail,
+    narrate,
+    next_step,
+    pause,
+    say,
+    steps,
+)
 
 
 @settings(derandomize=True)
@@ -56,3 +69,19 @@ def test_a_call_uses_the_agents_spelling_even_when_forced(wanted, offered, calle
 def test_an_unanswered_prompt_joined_to_the_next_is_not_run_again(content):
     request = read_request("messages", {"messages": [{"role": "user", "content": content}]}, {})
     assert next_step(request.prompt, [], []) == (0, SayStep("new"))
+
+
+def test_an_endless_call_is_made_again_with_the_next_number():
+    _, step = next_step(call_forever("find", glob="*.{n}"), ["result"] * 41, ["find"])
+    assert step == CallStep("find", {"glob": "*.42"})
+
+
+def test_narration_goes_with_the_next_call_only():
+    script = "\n".join([narrate("Looking."), call("a"), call("b")])
+    assert [next_step(script, results, [])[1].narration for results in ([], ["a's"])] == ["Looking.", ""]
+
+
+def test_only_the_first_attempt_breaks_off():
+    script = "\n".join([break_off("Hal"), say("Whole.")])
+    assert next_step(script, [], [])[1] == SayStep("Hal", "broken")
+    assert next_step(script, [], [], is_retry=True)[1] == SayStep("Whole.")
