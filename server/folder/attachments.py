@@ -1,11 +1,10 @@
 """The files that a caller attaches to a prompt."""
 
-import base64
-import re
 from collections.abc import Sequence
 
-from locum.bridge.acp.messages import ContentBlock, ImageBlock, TextBlock
+from locum.bridge.acp.messages import ContentBlock, TextBlock
 from locum.bridge.errors import LocumError
+from locum.server.folder.images import MAX_IMAGE_BYTES, as_image
 from locum.server.folder.pages import encoded
 from locum.server.folder.paths import Folder, locate, quoted
 from locum.server.folder.reading import load
@@ -13,14 +12,7 @@ from locum.server.folder.text import Text
 
 MAX_FILES = 50
 MAX_TEXT_BYTES = 1_000_000
-MAX_IMAGE_BYTES = 5_000_000
 MAX_TOTAL_BYTES = 10_000_000
-IMAGE_SIGNATURES = {
-    "image/png": rb"\x89PNG\r\n\x1a\n",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a",
-    "image/webp": rb"(?s)RIFF....WEBP",
-}
 
 
 def attach(roots: Sequence[Folder], base: Folder | None, names: Sequence[str]) -> list[ContentBlock]:
@@ -30,7 +22,7 @@ def attach(roots: Sequence[Folder], base: Folder | None, names: Sequence[str]) -
     blocks: list[ContentBlock] = []
     total = 0
     for name in names:
-        _, path = locate(roots, name, base)
+        _, path = locate([base, *roots] if base and base.is_draft else roots, name, base)
         try:
             data = load(path, name, MAX_IMAGE_BYTES)
         except LocumError as error:
@@ -46,12 +38,8 @@ def attach(roots: Sequence[Folder], base: Folder | None, names: Sequence[str]) -
 
 
 def _blocks(name: str, data: bytes) -> list[ContentBlock]:
-    for mime_type, signature in IMAGE_SIGNATURES.items():
-        if re.match(signature, data):
-            return [
-                TextBlock(f"Attached image {quoted(name)}:"),
-                ImageBlock(mime_type, base64.b64encode(data).decode()),
-            ]
+    if image := as_image(data):
+        return [TextBlock(f"Attached image {quoted(name)}:"), image]
     text = Text.decode(data)
     if text is None:
         advice = "Attach text, or a PNG, JPEG, GIF or WebP image."

@@ -46,12 +46,13 @@ def to_regex(glob: str) -> str:
         if name == "**":
             pieces.append("")
         else:
-            pieces[-1] += _name_regex(name) + "/"
-    pieces[-1] += _name_regex(names[-1])
+            pieces[-1] += name_regex(name) + "/"
+    pieces[-1] += name_regex(names[-1])
     return _join(pieces, ANY_FOLDERS)
 
 
-def _name_regex(glob: str) -> str:
+def name_regex(glob: str) -> str:
+    """The expression that matches one name."""
     pieces = [""]
     for token in GLOB_TOKEN.findall(glob):
         if token == "*":

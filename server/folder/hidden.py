@@ -1,98 +1,213 @@
-"""Decides which names under a root are hidden."""
+"""Decides which names under a root are hidden. Paths are absolute, and text, since a search asks about many."""
 
 import os
 import re
-import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from locum.server.folder import globs
+from locum.server.folder import names
+from locum.server.folder.gitignores import GitIgnores, top_above
+from locum.server.folder.kept_rules import KeptRules, Record, earlier_texts
+from locum.server.folder.location import Location
+from locum.server.folder.patterns import Patterns, compiled, is_within, normalize, relative_to
+from locum.server.folder.rule_files import deny_patterns, ignore_patterns, read_text, user_settings
+from locum.server.folder.rule_finder import RuleFinder
 
-DEFAULT_HIDDEN = (
-    ".git",
-    ".env",
-    ".env.*",
-    "!.env.example",
-    ".envrc",
-    ".npmrc",
-    ".netrc",
-    ".pypirc",
-    ".git-credentials",
-    ".aws",
-    ".gnupg",
-    ".ssh",
-    "*.tfstate",
-    "*.tfstate.*",
-    "id_rsa*",
-    "id_dsa*",
-    "id_ecdsa*",
-    "id_ed25519*",
-    "*.pem",
-    "*.key",
-    "*.p12",
-    "*.pfx",
-    "*.ppk",
-    ".mcp.json",
-    "settings.local.json",
-)
-# HFS+ skips these characters when it compares names.
-IGNORABLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
+ANY_CREDENTIAL_WORD = "|".join(map(re.escape, names.CREDENTIAL_WORDS))
+CREDENTIAL_WORD = re.compile(ANY_CREDENTIAL_WORD)
+WHOLE_CREDENTIAL_WORD = re.compile(f"(?:{ANY_CREDENTIAL_WORD})(?:s|key)?(?![a-z])")
+CREDENTIALS = Patterns(names.CREDENTIALS)
+CONFIGURATION = Patterns((*names.CREDENTIALS, *names.CONFIGURATION))
 
 
 @dataclass(frozen=True)
 class HiddenRules:
-    """What is hidden under one root. Its methods take absolute paths, as text, since a search asks about many."""
+    """The rules of one root that do not depend on its files."""
 
     root: str
-    patterns: tuple[str, ...]
-    """Gitignore patterns, anchored at the root."""
-    private_prefixes: tuple[str, ...]
-    """Locum's own files and folders, each normalized and ending in a slash."""
+    patterns: Patterns
+    """The defaults, and then the `hidden` setting. They are anchored at the root."""
+    users_patterns: Patterns
+    """The `hidden` setting alone, whose `!` lifts every other rule."""
+    private: tuple[str, ...]
+    """Locum's own files and folders."""
+    env: Mapping[str, str] = field(compare=False, repr=False)
+    kept: KeptRules | None = field(compare=False)
+    finder: RuleFinder = field(default_factory=RuleFinder, compare=False)
 
     @classmethod
-    def for_root(cls, root: str, patterns: Sequence[str], private: Sequence[Path]) -> Self:
-        prefixes = tuple(_normalize(os.path.realpath(path)).rstrip("/") + "/" for path in private)
-        return cls(root, (*DEFAULT_HIDDEN, *patterns), prefixes)
+    def for_root(
+        cls, root: str, hidden: Sequence[str], *, private: Sequence[Path], env: Mapping[str, str], kept: Path | None
+    ) -> Self:
+        return cls(
+            root=root,
+            patterns=compiled((*names.DEFAULT_HIDDEN, *hidden)),
+            users_patterns=compiled(tuple(hidden)),
+            private=tuple(os.path.realpath(path) for path in private),
+            env=env,
+            kept=KeptRules(kept) if kept else None,
+        )
 
     def hides(self, path: str, *, is_folder: bool) -> bool:
         """Whether a pattern hides the last name of `path`. Ask about the folders above it separately."""
-        if path == self.root or not is_within(path, self.root):
-            return False
-        relative = path[len(self.root) :].lstrip("/")
-        match = _compile(self.patterns, is_folder).fullmatch(_normalize(relative))
-        return match is not None and match.lastindex is not None
+        return self.verdict(self.patterns, path, is_folder) is True
+
+    def lifts(self, path: str, *, is_folder: bool) -> bool:
+        return self.verdict(self.users_patterns, path, is_folder) is False
+
+    def verdict(self, patterns: Patterns, path: str, is_folder: bool) -> bool | None:
+        if not self.is_beneath_root(path):
+            return None
+        return patterns.verdict(relative_to(path, self.root), is_folder=is_folder)
+
+    def is_beneath_root(self, path: str) -> bool:
+        return path != self.root and is_within(path, self.root)
 
     def is_private(self, path: str) -> bool:
-        return f"{_normalize(path)}/".startswith(self.private_prefixes)
+        return f"{normalize(path)}/".startswith(self._private_prefixes)
+
+    @cached_property
+    def _private_prefixes(self) -> tuple[str, ...]:
+        return tuple(normalize(path).rstrip("/") + "/" for path in self.private)
 
 
-def is_within(path: str, folder: str) -> bool:
-    """Whether `path` is `folder` or lies under it, judged by the text alone."""
-    return f"{path}/".startswith(folder.rstrip("/") + "/")
+@dataclass(frozen=True)
+class _FileRule:
+    """The patterns of one version of an ignore file or a settings file."""
+
+    patterns: Patterns
+    folder: str
+    """Where the patterns start."""
+    source: str
+    """Names the file in a message."""
+
+    def hides(self, path: str, is_folder: bool) -> bool:
+        return self.patterns.verdict(relative_to(path, self.folder), is_folder=is_folder) is True
 
 
-def _normalize(text: str) -> str:
-    """One spelling for all the spellings that some file system takes for the same name."""
-    if text.isascii():
-        return text.lower()
-    decomposed = unicodedata.normalize("NFD", IGNORABLE.sub("", text))
-    return unicodedata.normalize("NFC", decomposed.casefold())
+class ProjectRules:
+    """The rules that a root's files add. Each file is read once, so make a new one for each call of a tool."""
+
+    def __init__(self, rules: HiddenRules, location: Location, is_made_by_agent: Callable[[Path], bool]) -> None:
+        self._rules = rules
+        self._location = location
+        self._is_made_by_agent = is_made_by_agent
+        self._rules_in: dict[str, list[_FileRule]] = {}
+        self._folder_reasons: dict[str, str | None] = {}
+
+    @cached_property
+    def ignores_now(self) -> GitIgnores:
+        """What git would say of the files as they are on disk."""
+        return GitIgnores(self._rules.root, self._rules.env, lambda path: [read_text(self._location.on_disk(path))])
+
+    def why_hidden(self, path: str, *, is_folder: bool) -> str | None:
+        """The ignore file or setting that hides `path` or a folder above it, as words that follow "hidden by"."""
+        if not self._rules.is_beneath_root(path) or self._rules.lifts(path, is_folder=is_folder):
+            return None
+        parent = os.path.dirname(path)
+        if parent not in self._folder_reasons:
+            self._folder_reasons[parent] = self.why_hidden(parent, is_folder=True)
+        reasons = (rule.source for rule in self._file_rules(parent) if rule.hides(path, is_folder))
+        return self._folder_reasons[parent] or next(reasons, None)
+
+    def is_ignored_configuration(self, path: str) -> bool:
+        """Whether git ignores the file at `path`, and it or its folder is named like configuration or a credential."""
+        if not self._rules.is_beneath_root(path):
+            return False
+        if not any(map(_is_like_configuration, relative_to(path, self._rules.root).split("/"))):
+            return False
+        ignores = self._ignores_ever
+        if not ignores.matches(path, is_folder=False) or ignores.tracks(path):
+            return False
+        if self._rules.verdict(self._rules.patterns, path, False) is False or self._is_agents_own(path):
+            return False
+        # A working tree of its own, as in `.worktrees/fix`, is not judged by the folders that it lies in.
+        top = max(self._rules.root, ignores.tree_of(os.path.dirname(path)).top, key=len)
+        *folder_names, file_name = relative_to(path, top).split("/")
+        folder = top.rstrip("/")
+        for name in folder_names:
+            folder = f"{folder}/{name}"
+            if self._is_exempt(folder, name):
+                return False
+        return any(map(_is_like_configuration, [*folder_names, file_name]))
+
+    def masks(self, path: str, *, is_folder: bool) -> bool:
+        """Whether the sandbox masks `path`, judged without the folders above it."""
+        verdict = self._rules.verdict(self._rules.patterns, path, is_folder)
+        if verdict is not None:
+            return verdict
+        parent, _, name = path.rpartition("/")
+        for rule in self._file_rules(parent or "/"):
+            if rule.folder == "/" and rule.hides(path, is_folder):
+                return True
+        name = normalize(name)
+        if CREDENTIALS.verdict(name, is_folder=is_folder):
+            return not self._is_agents_own(path)
+        if not WHOLE_CREDENTIAL_WORD.search(name) or self._is_agents_own(path):
+            return False
+        # New source code, such as `tokens.py`, is untracked too, and the project's tests need it.
+        if is_folder or name.endswith(names.SOURCE_SUFFIXES):
+            return self._ignores_ever.matches(path, is_folder=is_folder)
+        return True
+
+    def _is_agents_own(self, path: str) -> bool:
+        return self._is_made_by_agent(Path(self._location.on_disk(path)))
+
+    def _is_exempt(self, folder: str, name: str) -> bool:
+        if self._rules.lifts(folder, is_folder=True):
+            return _is_like_configuration(name) or self._ignores_ever.matches_all_in(folder)
+        # A project may keep its own files in a folder called `build`, and then it tracks some of them.
+        return name in names.DEPENDENCY_FOLDERS and self._holds_only_ignored(folder)
+
+    def _holds_only_ignored(self, folder: str) -> bool:
+        tree = self._ignores_ever.tree_of(folder)
+        return self._ignores_ever.matches_all_in(folder) and relative_to(folder, tree.top) not in tree.tracked.folders
+
+    @cached_property
+    def _ignores_ever(self) -> GitIgnores:
+        return GitIgnores(self._rules.root, self._rules.env, self._versions)
+
+    @cached_property
+    def _records(self) -> list[Record]:
+        return self._rules.kept.records() if self._rules.kept else []
+
+    def _versions(self, path: str) -> list[str]:
+        """A rule file as it is now, as a draft has it, and as it was before agents changed it."""
+        current = [read_text(each) for each in dict.fromkeys([path, self._location.on_disk(path)])]
+        return list(dict.fromkeys([*current, *earlier_texts(self._records, path)]))
+
+    @cached_property
+    def _project_top(self) -> str:
+        return top_above(self._rules.root) or self._rules.root
+
+    def _file_rules(self, folder: str) -> list[_FileRule]:
+        """The rules that apply to the entries of `folder`."""
+        if folder not in self._rules_in:
+            is_outermost = folder == self._project_top or not is_within(folder, self._project_top)
+            inherited = [] if is_outermost else self._file_rules(os.path.dirname(folder))
+            self._rules_in[folder] = inherited + self._own_rules(folder)
+        return self._rules_in[folder]
+
+    def _own_rules(self, folder: str) -> list[_FileRule]:
+        rules = []
+        for name in names.IGNORE_FILES:
+            for text in filter(None, self._versions(os.path.join(folder, name))):
+                rules.append(_FileRule(ignore_patterns(text), folder, name))
+        settings = [os.path.join(folder, name) for name in names.PROJECT_SETTINGS]
+        # The user's rules are relative to the project, and a root may hold several projects.
+        if folder in (self._rules.root, self._project_top) or os.path.lexists(f"{folder}/.git"):
+            settings += user_settings(self._rules.env)
+        home = self._rules.env.get("HOME", "/")
+        for path in settings:
+            for text in filter(None, self._versions(path)):
+                source = f"a deny rule in {'/'.join(path.split('/')[-2:])}"
+                rules.append(_FileRule(deny_patterns(text, folder, home), "/", source))
+        return rules
 
 
-@lru_cache(maxsize=64)
-def _compile(patterns: tuple[str, ...], for_folders: bool) -> re.Pattern[str]:
-    """One expression in which the last pattern that fits wins, and sets a group unless it is a `!` pattern."""
-    alternatives = []
-    for line in reversed(patterns):
-        ends_in_escaped_space = line.endswith("\\ ")
-        pattern = _normalize(line if ends_in_escaped_space else line.rstrip())
-        if not pattern or pattern.startswith("#"):
-            continue
-        if pattern.endswith("/") and not for_folders:
-            continue
-        regex = globs.to_regex(pattern.removeprefix("!").removesuffix("/"))
-        alternatives.append(regex if pattern.startswith("!") else f"{regex}()")
-    return re.compile("|".join(alternatives))
+def _is_like_configuration(name: str) -> bool:
+    name = normalize(name)
+    return bool(CONFIGURATION.verdict(name, is_folder=False) or CREDENTIAL_WORD.search(name))

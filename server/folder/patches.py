@@ -1,22 +1,20 @@
 """Git's patch format: splits a patch by file, and writes the patch of a new file."""
 
 import codecs
-import io
 import os
 import re
 import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import cached_property
 from pathlib import Path
 
-from locum.bridge.errors import LocumError
 from locum.server.folder.reading import load
 
-HEADING = "diff --git "
-# Every line of a file's content has a prefix, so none can pass for a heading.
-HEADING_START = re.compile(b"^" + HEADING.encode(), re.MULTILINE)
-RENAME_LINE = re.compile(rb"^rename (?:from|to) (.*)", re.MULTILINE)
+HEADING = b"diff --git "
+RENAME_LINE = re.compile(rb"^(rename (?:from|to) )(.*)", re.MULTILINE)
+OLD_BLOB = re.compile(rb"^index ([0-9a-f]+)\.\.", re.MULTILINE)
+NEEDS_QUOTING = re.compile(rb'[\0-\x1f"\\\x7f]')
 
 
 @dataclass(frozen=True)
@@ -25,74 +23,101 @@ class FilePatch:
 
     data: bytes
 
+    @cached_property
+    def header(self) -> bytes:
+        end = self.data.find(b"\n@@")
+        return self.data if end < 0 else self.data[: end + 1]
+
+    @cached_property
     def names(self) -> list[str]:
         """The file's name, or both names if the file was renamed."""
-        header, _, _ = self.data.partition(b"\n@@")
-        if renamed := RENAME_LINE.findall(header):
-            return [_unquote(name) for name in renamed]
+        if renamed := RENAME_LINE.findall(self.header):
+            return [_unquote(name) for _, name in renamed]
         # The heading is "a/NAME b/NAME". A name may hold spaces, so only the length tells where the first ends.
         both_sides = self.data[len(HEADING) : self.data.index(b"\n")]
         old_side = both_sides[: len(both_sides) // 2]
         return [_unquote(old_side).removeprefix("a/")]
 
-    def lines(self) -> Iterator[str]:
-        return _decode_lines(self.data)
+    @property
+    def name(self) -> str:
+        return self.names[-1]
+
+    @property
+    def status(self) -> str:
+        """The letter that `git diff --name-status` gives."""
+        if len(self.names) > 1:
+            return "R"
+        if b"\nnew file mode " in self.header:
+            return "A"
+        return "D" if b"\ndeleted file mode " in self.header else "M"
+
+    @property
+    def is_binary(self) -> bool:
+        return b"\nBinary files " in self.header
+
+    @cached_property
+    def added(self) -> int:
+        return self.data.count(b"\n+", len(self.header))
+
+    @cached_property
+    def removed(self) -> int:
+        return self.data.count(b"\n-", len(self.header))
+
+    @property
+    def old_blob(self) -> str | None:
+        """The start of the id of the old content, unless the content is unchanged."""
+        match = OLD_BLOB.search(self.header)
+        return match[1].decode() if match else None
+
+    def beneath(self, prefix: str) -> "FilePatch":
+        """Git puts --src-prefix in every line of a header but those of a rename. This adds it there."""
+        header = RENAME_LINE.sub(lambda line: line[1] + _quote(prefix + _unquote(line[2])), self.header)
+        return FilePatch(header + self.data[len(self.header) :])
+
+    def without_binary_data(self) -> "FilePatch":
+        header, found, _ = self.header.partition(b"\nGIT binary patch\n")
+        return FilePatch(header + b"\n" + _binary_line(f"a/{self.names[0]}", f"b/{self.name}")) if found else self
 
 
 def split_by_file(patch: bytes) -> Iterator[FilePatch]:
-    starts = [heading.start() for heading in HEADING_START.finditer(patch)]
-    for start, end in pairwise([*starts, len(patch)]):
-        yield FilePatch(patch[start:end])
+    # Every line of a file's content has a prefix, so none can pass for a heading.
+    _, *parts = (b"\n" + patch.removesuffix(b"\n")).split(b"\n" + HEADING)
+    for part in parts:
+        yield FilePatch(b"".join([HEADING, part, b"\n"]))
 
 
-def new_file_lines(path: Path, name: str) -> Iterator[str]:
+def new_file_patch(path: Path, name: str) -> FilePatch:
     """The patch that adds an untracked file. Git could print it only after a write to the index."""
-    old_label = _label(f"a/{name}")
-    new_label = _label(f"b/{name}")
-    yield f"{HEADING}{old_label} {new_label}"
-    if name.endswith("/"):
-        yield "A new repository of its own, whose files are not shown."
-        return
-    try:
-        data, mode = _content_and_mode(path, name)
-    except (LocumError, OSError) as error:
-        yield f"A new file that is not shown. {error}"
-        return
-    yield f"new file mode {mode}"
+    data, mode = _content_and_mode(path, name)
+    new_label = _quote(f"b/{name}")
+    header = b"%s%s %s\nnew file mode %s\n" % (HEADING, _quote(f"a/{name}"), new_label, mode)
     if b"\0" in data:
-        yield f"Binary files /dev/null and {new_label} differ"
-    elif data:
-        yield "--- /dev/null"
-        yield f"+++ {new_label}"
-        yield from _added_hunk(data)
+        return FilePatch(header + _binary_line("/dev/null", f"b/{name}"))
+    if not data:
+        return FilePatch(header)
+    lines = data.removesuffix(b"\n")
+    start = b"--- /dev/null\n+++ %s\n@@ -0,0 +1,%d @@\n+" % (new_label, lines.count(b"\n") + 1)
+    end = b"\n" if data.endswith(b"\n") else b"\n\\ No newline at end of file\n"
+    return FilePatch(header + start + lines.replace(b"\n", b"\n+") + end)
 
 
-def _content_and_mode(path: Path, name: str) -> tuple[bytes, str]:
+def _content_and_mode(path: Path, name: str) -> tuple[bytes, bytes]:
     """What git would store for a file. The content of a link is the path that it points to."""
     if path.is_symlink():
-        return os.readlink(bytes(path)), "120000"
+        return os.readlink(bytes(path)), b"120000"
     data = load(path, name)
     is_executable = path.stat().st_mode & stat.S_IXUSR
-    return data, "100755" if is_executable else "100644"
+    return data, b"100755" if is_executable else b"100644"
 
 
-def _added_hunk(data: bytes) -> Iterator[str]:
-    line_count = data.removesuffix(b"\n").count(b"\n") + 1
-    yield f"@@ -0,0 +1,{line_count} @@"
-    for line in _decode_lines(data):
-        yield f"+{line}"
-    if not data.endswith(b"\n"):
-        yield "\\ No newline at end of file"
+def _binary_line(old: str, new: str) -> bytes:
+    return b"Binary files %s and %s differ\n" % (_quote(old), _quote(new))
 
 
-def _decode_lines(data: bytes) -> Iterator[str]:
-    for line in io.BytesIO(data):
-        yield line.decode(errors="replace").removesuffix("\n")
-
-
-def _label(name: str) -> str:
-    """`name`, quoted if it holds a control character, which could break the line."""
-    return repr(name) if re.search("[\0-\x1f]", name) else name
+def _quote(name: str) -> bytes:
+    raw = os.fsencode(name)
+    escaped, count = NEEDS_QUOTING.subn(lambda match: b"\\%03o" % match[0][0], raw)
+    return b'"%s"' % escaped if count else raw
 
 
 def _unquote(name: bytes) -> str:

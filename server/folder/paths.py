@@ -2,11 +2,16 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from locum.bridge.errors import LocumError
-from locum.server.folder.hidden import HiddenRules, is_within
+from locum.server.folder import rule_changes
+from locum.server.folder.gitignores import top_above
+from locum.server.folder.hidden import HiddenRules, ProjectRules
+from locum.server.folder.location import Location
+from locum.server.folder.patterns import is_within, normalize
 
 MAX_PATH_BYTES = 4096
 MAX_NAMES_FOLLOWED = 256
@@ -20,12 +25,27 @@ def quoted(text: str) -> str:
     return repr(text)
 
 
+@dataclass
+class _Memory:
+    """What one Folder has worked out already."""
+
+    rules: ProjectRules | None = None
+    """Set in a snapshot."""
+    shown_folders: dict[str, bool] = field(default_factory=dict)
+    """Filled in a snapshot."""
+    mask_rules: ProjectRules | None = None
+    """The rules as they were before the latest command."""
+
+
 @dataclass(frozen=True)
 class Folder:
-    """A directory, with the rules of the root that it lies in."""
+    """A directory, with the rules of the root that it lies in. Its methods block."""
 
     path: Path
     _rules: HiddenRules
+    _location: Location = field(default_factory=Location)
+    _is_made_by_agent: Callable[[Path], bool] = field(default=lambda path: False, compare=False)
+    _memory: _Memory = field(default_factory=_Memory, init=False, compare=False)
 
     @classmethod
     def root(
@@ -37,56 +57,126 @@ class Folder:
         env: Mapping[str, str] | None = None,
         state_dir: Path | None = None,
     ) -> "Folder":
-        """`hidden` adds gitignore patterns to the defaults. No pattern can make a path in `private` reachable."""
+        """`hidden` adds gitignore patterns to the defaults. No pattern can make a path in `private` reachable.
+
+        `env` leads to git and to the user's deny rules. Rule files that agents change are kept under `state_dir`.
+        """
         real = os.path.realpath(path)
-        return cls(Path(real), HiddenRules.for_root(real, hidden, private))
-
-    def resolve(self, text: str) -> Path:
-        """The real path that `text` names, which need not exist. Raises LocumError if it is outside or hidden."""
-        path = self._walk(_absolute(self.path, text), text)
-        if not is_within(path, str(self.path)):
-            raise LocumError(
-                "not_allowed", f"{quoted(text)} is outside the folder.", "Use a path inside it, relative to it."
-            )
-        return Path(path)
-
-    def shows(self, name: str) -> bool:
-        """Whether a file that a listing names may be shown. A link is judged by its own name only."""
-        path = os.path.join(self.path, name)
-        parent = os.path.dirname(path)
-        try:
-            real_parent = self._walk(parent, name)
-        except LocumError:
-            return False
-        # A listing follows no links, so a name that leads through one is not the file that was listed.
-        if real_parent != parent:
-            return False
-        # The parent of a deleted file may be gone too, and then the walk cannot tell that it was a folder.
-        if self._rules.hides(parent, is_folder=True):
-            return False
-        if self._rules.hides(path, is_folder=False) or self._rules.is_private(path):
-            return False
-        return is_within(os.path.normpath(path), str(self.path))
+        kept = state_dir / "rules" if state_dir else None
+        return cls(Path(real), HiddenRules.for_root(real, hidden, private=private, env=env or {}, kept=kept))
 
     @property
     def origin(self) -> Path:
         """Where the user has this folder. It differs from `path` only in a draft."""
-        return self.path
+        return Path(self._origin)
+
+    @property
+    def is_draft(self) -> bool:
+        return bool(self._location.copy)
+
+    @property
+    def is_root(self) -> bool:
+        return self._origin == self._rules.root
+
+    @property
+    def whole_draft(self) -> "Folder | None":
+        """The top folder of the draft that this folder lies in."""
+        return replace(self, path=Path(self._location.copy)) if self.is_draft else None
 
     def copy_at(self, path: Path) -> "Folder":
-        """This folder as a draft has it at `path`, under the same rules."""
-        raise NotImplementedError
+        """This folder as a draft has it at `path`, under the same rules.
+
+        For git to work in it, the copy of a part of a repository must end in the same folder names as that part.
+        """
+        copy = os.path.realpath(path)
+        return replace(self, path=Path(copy), _location=Location(self._origin, copy))
 
     def exempting(self, is_made_by_agent: Callable[[Path], bool]) -> "Folder":
         """This folder as a conversation sees it: a file of its own making is not hidden for being ignored."""
-        return self
+        return replace(self, _is_made_by_agent=is_made_by_agent)
+
+    def snapshot(self) -> "Folder":
+        """This folder for asking about many names at once. It does not notice later changes to the rules."""
+        folder = replace(self)
+        folder._memory.rules = self._project_rules()
+        return folder
+
+    def resolve(self, text: str) -> Path:
+        """The real path that `text` names, which need not exist. Raises LocumError if it is outside or hidden."""
+        path = self._find(_absolute(self.origin, text), text)
+        if path is None:
+            raise LocumError(
+                "not_allowed", f"{quoted(text)} is outside the folder.", "Use a path inside it, relative to it."
+            )
+        return path
+
+    def shows(self, name: str) -> bool:
+        """Whether a file that a listing names may be shown. A link is judged by its own name only."""
+        path = os.path.join(self._origin, name)
+        rules = self._project_rules()
+        shown_folders = self._memory.shown_folders if self._memory.rules else {}
+        parent = os.path.dirname(path)
+        if parent not in shown_folders:
+            shown_folders[parent] = self._shows_entries_of(parent, rules)
+        if not shown_folders[parent]:
+            return False
+        if self._rules.hides(path, is_folder=False) or self._rules.is_private(path):
+            return False
+        if rules.why_hidden(path, is_folder=False) or rules.is_ignored_configuration(path):
+            return False
+        return is_within(os.path.normpath(path), self._origin)
+
+    def is_private(self, name: str) -> bool:
+        """Whether a name is Locum's own, and so no part of the project."""
+        return self._rules.is_private(os.path.join(self._origin, name))
+
+    def private_names(self) -> list[str]:
+        """The names of Locum's own files and folders that lie in this folder, as the user has it."""
+        depth = len(self.origin.parts)
+        inside = (path for path in self._rules.private if is_within(normalize(path), normalize(self._origin)))
+        return [str(Path(*Path(path).parts[depth:])) for path in inside]
+
+    def hidden_beneath(self, path: Path) -> Path | None:
+        """Something hidden in the folder at `path`, which a move could carry out from under its rule."""
+        folder = self.snapshot()
+        rules = folder._project_rules()
+        # A draft's copy may lack hidden files, and applying the draft must not move those either.
+        for top in dict.fromkeys([str(path), self._location.as_original(str(path))]):
+            for parent, folder_names, file_names in os.walk(top):
+                for name in (*folder_names, *file_names):
+                    entry = self._location.as_original(f"{parent}/{name}")
+                    is_folder = name in folder_names and not os.path.islink(f"{parent}/{name}")
+                    is_shown = folder._shows_entries_of(entry, rules) if is_folder else folder.shows(entry)
+                    if not is_shown:
+                        return Path(self._location.on_disk(entry))
+        return None
 
     def masks(self, name: str, *, is_folder: bool) -> bool:
-        """Whether the sandbox masks an untracked file or folder, judged by the last part of `name` alone."""
-        return self._rules.hides(os.path.join(self.path, name), is_folder=is_folder)
+        """Whether the sandbox masks an untracked file or folder. Ask about the folders above it separately."""
+        if self._memory.mask_rules is None:
+            self._memory.mask_rules = self._project_rules()
+        return self._memory.mask_rules.masks(os.path.join(self._origin, name), is_folder=is_folder)
 
     def before_change(self, path: Path | None) -> None:
         """Called before an agent changes `path`, or with None before its command, so that no rule is loosened."""
+        if path is None:
+            self._memory.mask_rules = None
+            rule_changes.before_command(self._rules, self._location, str(self.path))
+        else:
+            rule_changes.before_edit(self._rules, self._location, str(path))
+
+    def after_command(self) -> None:
+        """Ends what `before_change(None)` began, so that the user's own edits of rule files count again."""
+        rule_changes.after_command(self._rules, self._location, str(self.path))
+
+    def ignores(self, name: str, *, is_folder: bool = False) -> bool:
+        """Whether git's ignore files match a file, tracked or not, or match everything in a folder."""
+        path = os.path.normpath(os.path.join(self._origin, name))
+        ignores = self._project_rules().ignores_now
+        return ignores.matches_all_in(path) if is_folder else ignores.matches(path, is_folder=False)
+
+    def tracks(self, name: str) -> bool:
+        return self._project_rules().ignores_now.tracks(os.path.join(self._origin, name))
 
     def name_of(self, path: Path) -> str:
         """`path`, relative to this folder."""
@@ -94,21 +184,52 @@ class Folder:
 
     @property
     def repository(self) -> Path | None:
-        """The top of the git working tree that this folder is, or is part of."""
-        for folder in (self.path, *self.path.parents):
-            # In a linked working tree or a submodule, .git is a file.
-            if os.path.exists(folder / ".git/HEAD") or os.path.isfile(folder / ".git"):
-                return folder
-        return None
+        """The top of the git working tree that this folder, or a draft's original, is part of."""
+        top = top_above(self._origin)
+        if top is None:
+            return None
+        if top != self._origin:
+            ignores = self._project_rules().ignores_now
+            tree = ignores.tree_of(self._origin)
+            if tree.top != top or not ignores.owns(tree, self._origin):
+                return None
+        return Path(top)
 
     @property
     def is_repository(self) -> bool:
         return self.repository is not None
 
-    def _walk(self, absolute: str, text: str) -> str:
+    @cached_property
+    def _origin(self) -> str:
+        return self._location.as_original(str(self.path))
+
+    def _project_rules(self) -> ProjectRules:
+        return self._memory.rules or ProjectRules(self._rules, self._location, self._is_made_by_agent)
+
+    def _shows_entries_of(self, folder: str, rules: ProjectRules) -> bool:
+        try:
+            real = self._walk(folder, folder, rules)
+        except LocumError:
+            return False
+        # A listing follows no links, so a name that leads through one is not the file that was listed.
+        if real != folder or rules.why_hidden(folder, is_folder=True):
+            return False
+        # The folder of a deleted file may be gone too, and then the walk cannot tell that it was a folder.
+        return not self._rules.hides(folder, is_folder=True)
+
+    def _find(self, absolute: str, text: str) -> Path | None:
+        """Where a path leads on disk, or None if that is outside. Raises LocumError if it is hidden."""
+        rules = self._project_rules()
+        path = self._walk(self._location.as_original(absolute), text, rules)
+        if not is_within(path, self._origin):
+            return None
+        self._require_shown(path, text, rules)
+        return Path(self._location.on_disk(path))
+
+    def _walk(self, absolute: str, text: str, rules: ProjectRules) -> str:
         """Follow a path name by name, as the kernel would, and refuse it if any name on the way is hidden.
 
-        `text` is the path as the caller spelled it, for messages.
+        Both paths are as the user has them, even in a draft. `text` is the caller's spelling, for messages.
         """
         current = ""
         followed = 0
@@ -121,20 +242,29 @@ class Folder:
                 )
             name = remaining.pop()
             current = _parent(current) if name == ".." else f"{current}/{name}"
-            is_folder = bool(remaining) or os.path.isdir(current)
-            if self._rules.hides(current, is_folder=is_folder):
-                raise LocumError(
-                    "not_allowed", f"{quoted(text)} is hidden by the `hidden` setting.", "Go on without it."
-                )
+            on_disk = self._location.on_disk(current)
+            if self._rules.hides(current, is_folder=bool(remaining) or os.path.isdir(on_disk)):
+                raise _hidden_error(text, "by the `hidden` setting")
             try:
-                target = os.readlink(current)
+                target = os.readlink(on_disk)
             except OSError:
                 continue  # The name is not a link.
+            self._require_shown(current, text, rules)
             current = "" if target.startswith("/") else _parent(current)
-            remaining += _names_backwards(target)
+            remaining += _names_backwards(self._location.as_original(target))
         if self._rules.is_private(current):
             raise LocumError("not_allowed", f"{quoted(text)} is Locum's own, and always hidden.", "Go on without it.")
         return current or "/"
+
+    def _require_shown(self, path: str, text: str, rules: ProjectRules) -> None:
+        on_disk = self._location.on_disk(path)
+        is_folder = os.path.isdir(on_disk)
+        if source := rules.why_hidden(path, is_folder=is_folder):
+            raise _hidden_error(text, f"by {source}")
+        # A file that is not there yet holds no secret, and an agent may make it.
+        exists = os.path.lexists(on_disk) or os.path.lexists(path)
+        if exists and not is_folder and rules.is_ignored_configuration(path):
+            raise _hidden_error(text, "because git ignores it and it looks like configuration or a credential")
 
 
 def locate(roots: Sequence[Folder], text: str, start: Folder | None = None) -> tuple[Folder, Path]:
@@ -144,12 +274,11 @@ def locate(roots: Sequence[Folder], text: str, start: Folder | None = None) -> t
             "not_allowed", f"There is no root to hold {quoted(text)}.", "The user can set `roots` (--root)."
         )
     start = start or roots[0]
-    absolute = _absolute(start.path, text)
+    absolute = _absolute(start.origin, text)
     for root in roots:
-        path = root._walk(absolute, text)
-        if is_within(path, str(root.path)):
-            return root, Path(path)
-    allowed = ", ".join(quoted(str(root.path)) for root in roots)
+        if path := root._find(absolute, text):
+            return root, path
+    allowed = ", ".join(quoted(str(root.origin)) for root in roots)
     raise LocumError(
         "not_allowed",
         cause=f"{quoted(text)} is outside {allowed}.",
@@ -160,9 +289,16 @@ def locate(roots: Sequence[Folder], text: str, start: Folder | None = None) -> t
 def enter(roots: Sequence[Folder], cwd: str) -> Folder:
     """The folder that a caller's `cwd` names."""
     root, path = locate(roots, cwd)
+    folder = replace(root, path=path)
     if not os.path.isdir(path):
-        raise LocumError("bad_input", f"{quoted(str(path))} is not a folder.", "Name one that exists, inside `roots`.")
-    return replace(root, path=path)
+        cause = f"{quoted(str(folder.origin))} is not a folder."
+        raise LocumError("bad_input", cause, "Name one that exists, inside `roots`.")
+    return folder
+
+
+def _hidden_error(text: str, reason: str) -> LocumError:
+    advice = "Go on without it. Only the user can show it, with a `!` pattern in `hidden`."
+    return LocumError("not_allowed", f"{quoted(text)} is hidden {reason}.", advice)
 
 
 def _names_backwards(path: str) -> list[str]:

@@ -3,19 +3,28 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 
 from locum.bridge.errors import LocumError
+from locum.server.folder.patterns import is_within
 
 MAX_SECONDS = 30
 
 
-def minimal_env(env: Mapping[str, str]) -> dict[str, str]:
-    """Only the variables that find git and the user's ignore file."""
+def minimal_env(env: Mapping[str, str], project: Path | None = None) -> dict[str, str]:
+    """Only the variables that find git and the user's ignore file. No program is looked for in a project."""
     kept = {name: env[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in env}
-    # A relative PATH entry would find the project's own programs.
-    folders = [folder for folder in os.get_exec_path(env) if os.path.isabs(folder)]
+    folders = [folder for folder in os.get_exec_path(env) if not _belongs_to_a_project(folder)]
+    # A home that is a repository of dotfiles may well hold the user's own git.
+    if project and not is_within(os.path.realpath(env.get("HOME", "/")), str(project)):
+        folders = [folder for folder in folders if not is_within(os.path.realpath(folder), str(project))]
     kept["PATH"] = os.pathsep.join(folders) or os.defpath
     return kept
+
+
+def _belongs_to_a_project(folder: str) -> bool:
+    """An agent may be able to put a program of its own in such a PATH entry."""
+    return not os.path.isabs(folder) or "/node_modules/" in folder or os.access(f"{folder}/../pyvenv.cfg", os.F_OK)
 
 
 @contextmanager

@@ -4,21 +4,24 @@ import logging
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import metadata
 from operator import methodcaller
-from typing import IO, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 from anyio import from_thread, to_thread
 
 from locum.bridge.errors import LocumError
 from locum.bridge.system import process
+from locum.server.folder import walks
 from locum.server.folder.pages import PAGE_BYTES, first_page
 from locum.server.folder.paths import Folder
 from locum.server.folder.programs import minimal_env
 from locum.server.folder.selection import FileSelection
+from locum.server.folder.walks import Walk
 
 log = logging.getLogger(__name__)
 
@@ -28,9 +31,9 @@ EXCERPT_BYTES_BEFORE_MATCH = 100
 # Names with a newline are skipped, so that each line of output is one result.
 WALK_FLAGS = ("--no-config", "--hidden", "--no-ignore-dot", "--no-messages", "--glob=!.git", "--glob=!*\n*")
 MATCH_FLAGS = ("--null", "--line-number", "--column", "--crlf", "--max-columns=10000000", "--max-columns-preview")
-# The path, line number, column and text of a match.
-MATCH_LINE = re.compile(rb"^([^\0\n]+)\0(\d+):(\d+):(.*)", re.MULTILINE)
-LEFT_OUT = "Hidden files, links and what .gitignore names are left out."
+# The path, line number, column and text of a match. A line of context has no column.
+RESULT_LINE = re.compile(rb"^([^\0\n]+)\0(\d+)(?::(\d+):|-)(.*)", re.MULTILINE)
+LEFT_OUT = "Hidden files and links are left out. So is what git ignores, unless `glob` names its folder or file."
 
 
 @cache
@@ -40,67 +43,80 @@ def ripgrep() -> str:
     return next(str(file.locate()) for file in installed if file.name == "rg")
 
 
-async def search(folder: Folder, env: Mapping[str, str], glob: str, pattern: str | None) -> str:
+@dataclass(frozen=True)
+class _Ripgrep:
+    """The start of a ripgrep command, and where to run it."""
+
+    argv: list[str]
+    env: Mapping[str, str]
+    cwd: Path
+
+
+async def search(folder: Folder, env: Mapping[str, str], *, glob: str, pattern: str | None, context: int) -> str:
     """One page of the files that match `glob` or, with a `pattern`, of the matching lines in those files."""
-    selection = await to_thread.run_sync(FileSelection.from_glob, folder, glob)
-    env = minimal_env(env)
+    selection = await to_thread.run_sync(FileSelection.from_glob, folder.snapshot(), glob)
+    planned = await to_thread.run_sync(walks.plan, selection, env)
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="locum-") as ignore_file:
-        argv = await to_thread.run_sync(_prepare_command, selection, ignore_file)
+        ignore_file.write(selection.ignore_file)
+        ignore_file.flush()
+        argv = [await to_thread.run_sync(ripgrep), *WALK_FLAGS, f"--ignore-file={ignore_file.name}"]
         if pattern is None:
-            return await _list_files([*argv, "--files"], env, selection)
-        return await _list_matches([*argv, *MATCH_FLAGS, f"--regexp={pattern}", "."], env, selection)
+            return await _list_files(_Ripgrep([*argv, "--files"], minimal_env(env), folder.path), planned)
+        argv += [*MATCH_FLAGS, "--with-filename", f"--context={context}", f"--regexp={pattern}"]
+        return await _list_matches(_Ripgrep(argv, minimal_env(env), folder.path), planned, context)
 
 
-def _prepare_command(selection: FileSelection, ignore_file: IO[str]) -> list[str]:
-    """Fill the ignore file, and return the start of a command that walks the selected files."""
-    ignore_file.write(selection.ignore_file)
-    ignore_file.flush()
-    argv = [ripgrep(), *WALK_FLAGS, f"--ignore-file={ignore_file.name}"]
-    # Inside a repository, this flag would also make a .gitignore above the repository count.
-    if not selection.folder.is_repository:
-        argv.append("--no-require-git")
-    return argv
-
-
-async def _list_files(argv: list[str], env: Mapping[str, str], selection: FileSelection) -> str:
-    output, exit_info = await process.collect(argv, env, selection.folder.path, MAX_LISTING_BYTES)
-    _raise_on_failure(exit_info)
-    page, has_more = await to_thread.run_sync(_first_results, _selected_names(output, selection))
-    if has_more or exit_info.status is None:
+async def _list_files(command: _Ripgrep, planned: list[Walk]) -> str:
+    listings = []
+    is_cut = False
+    for walk in planned:
+        argv = [*command.argv, *walk.arguments]
+        output, exit_info = await process.collect(argv, env=command.env, cwd=command.cwd, max_bytes=MAX_LISTING_BYTES)
+        _raise_on_failure(exit_info)
+        listings.append((walk, output))
+        is_cut = is_cut or exit_info.status is None
+    page, has_more = await to_thread.run_sync(_first_results, _selected_names(listings))
+    if has_more or is_cut:
         page.append("(More files match. Narrow `glob` to a folder or a kind of file, such as src/** or *.py.)")
     return "\n".join(page) or f"No files match. {LEFT_OUT}"
 
 
-def _selected_names(listing: bytes, selection: FileSelection) -> Iterator[str]:
-    names = sorted(os.fsdecode(listing).split("\n")[:-1])
+def _selected_names(listings: list[tuple[Walk, bytes]]) -> Iterator[str]:
+    walk_by_path: dict[str, Walk] = {}
+    for walk, output in listings:
+        walk_by_path |= dict.fromkeys(os.fsdecode(output).split("\n")[:-1], walk)
+    paths = sorted(walk_by_path)
     # Shallow files come first, so that a listing which is cut still shows the folder's shape.
-    names.sort(key=methodcaller("count", "/"))
-    for name in names:
+    paths.sort(key=methodcaller("count", "/"))
+    for path in paths:
         from_thread.check_cancelled()
-        if selection.includes(name):
+        name = path.removeprefix("./")
+        if walk_by_path[path].includes(name):
             yield name
 
 
-class _MatchingLine(NamedTuple):
-    """One line that matches a pattern. These sort by file, and then by line."""
+class _ResultLine(NamedTuple):
+    """A line that matches a pattern, or lies near one that does. These sort by file, and then by line."""
 
     name: str
     number: int
     excerpt: str
+    is_match: bool
 
     def __str__(self) -> str:
-        return f"{self.name}:{self.number}: {self.excerpt}"
+        mark = ":" if self.is_match else "-"
+        return f"{self.name}{mark}{self.number}{mark} {self.excerpt}"
 
 
 @dataclass
 class _MatchCollector:
-    """Reads ripgrep's output until it has a page of matches.
+    """Reads one run's output until there is a page of lines.
 
     Matches in hidden files do not count towards the page, since even their number would reveal something.
     """
 
-    selection: FileSelection
-    matches: list[_MatchingLine] = field(default_factory=list)
+    includes: Callable[[str], bool]
+    lines: set[_ResultLine]
     size: int = 0
     unparsed: bytearray = field(default_factory=bytearray)
     included_by_name: dict[str, bool] = field(default_factory=dict)
@@ -118,28 +134,48 @@ class _MatchCollector:
 
     def _parse_whole_lines(self) -> None:
         lines, _, self.unparsed = self.unparsed.rpartition(b"\n")
-        for path, number, column, line in MATCH_LINE.findall(bytes(lines)):
+        for path, number, column, text in RESULT_LINE.findall(bytes(lines)):
             name = os.fsdecode(path).removeprefix("./")
             if self.has_room and self._includes(name):
-                match = _MatchingLine(name, int(number), _excerpt(line.removesuffix(b"\r"), int(column)))
-                self.matches.append(match)
-                self.size += len(f"{match}\n")
+                excerpt = _excerpt(text.removesuffix(b"\r"), int(column or 1))
+                line = _ResultLine(name, int(number), excerpt, is_match=bool(column))
+                self.lines.add(line)
+                self.size += len(f"{line}\n")
 
     def _includes(self, name: str) -> bool:
         if name not in self.included_by_name:
             from_thread.check_cancelled()
-            self.included_by_name[name] = self.selection.includes(name)
+            self.included_by_name[name] = self.includes(name)
         return self.included_by_name[name]
 
 
-async def _list_matches(argv: list[str], env: Mapping[str, str], selection: FileSelection) -> str:
-    collector = _MatchCollector(selection)
-    exit_info = await process.stream(argv, env=env, cwd=selection.folder.path, take=collector.take)
-    _raise_on_failure(exit_info)
-    page, has_more = _first_results(str(match) for match in sorted(collector.matches))
-    if has_more or exit_info.status is None:
-        page.append("(More lines match. Narrow `glob` or `pattern` to see the others.)")
+async def _list_matches(command: _Ripgrep, planned: list[Walk], context: int) -> str:
+    found: set[_ResultLine] = set()
+    is_cut = False
+    for walk in planned:
+        collector = _MatchCollector(walk.includes, found)
+        argv = [*command.argv, *walk.arguments]
+        exit_info = await process.stream(argv, env=command.env, cwd=command.cwd, take=collector.take)
+        _raise_on_failure(exit_info)
+        if not collector.has_room:
+            is_cut = True
+            break
+    lines = sorted(found)
+    page, has_more = _first_results(_in_groups(lines) if context else map(str, lines))
+    if has_more or is_cut:
+        narrow = "Narrow `glob` or `pattern`, or lower `context`," if context else "Narrow `glob` or `pattern`"
+        page.append(f"(More lines match. {narrow} to see the others.)")
     return "\n".join(page) or f"No matches. {LEFT_OUT}"
+
+
+def _in_groups(lines: list[_ResultLine]) -> Iterator[str]:
+    """As grep does, with `--` between lines that are not neighbours."""
+    expected = None
+    for line in lines:
+        if expected not in (None, (line.name, line.number)):
+            yield "--"
+        yield str(line)
+        expected = (line.name, line.number + 1)
 
 
 def _excerpt(line: bytes, column: int) -> str:

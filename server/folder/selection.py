@@ -3,11 +3,16 @@
 import os
 import re
 from dataclasses import dataclass
+from glob import iglob
+from itertools import islice
 from typing import Self
 
 from locum.bridge.errors import LocumError
 from locum.server.folder import globs
 from locum.server.folder.paths import Folder, quoted
+
+MAX_NAMED_PATHS = 1_000
+WILDCARD = re.compile(r"[*?[]")
 
 
 @dataclass(frozen=True)
@@ -22,29 +27,50 @@ class FileSelection:
     ignore_file: str = ""
     """The content of an ignore file that leaves out what the glob does not match."""
     regex: re.Pattern[str] | None = None
+    named_ignored: tuple[str, ...] = ()
+    """The ignored files and folders that the glob names, which are searched all the same."""
 
     @classmethod
     def from_glob(cls, folder: Folder, text: str) -> Self:
-        glob = re.sub(f"^{re.escape(str(folder.path))}(/|$)", "./", text)
+        glob = re.sub(f"^{re.escape(str(folder.origin))}(/|$)", "./", text)
         if glob in ("", ".", "./"):
             return cls(folder)
         if glob.startswith(("/", "~/")) or ".." in glob.split("/"):
             raise LocumError("not_allowed", f"{quoted(text)} leads outside the folder.", "Give a glob relative to it.")
-        patterns = [_to_gitignore_pattern(folder, each) for each in globs.expand_braces(glob.removeprefix("!"))]
+        alternatives = globs.expand_braces(glob.removeprefix("!"))
+        patterns = [_to_gitignore_pattern(folder, each) for each in alternatives]
         any_pattern = "|".join(globs.to_regex(pattern) for pattern in patterns)
         if glob.startswith("!"):
-            ignore_lines = patterns
-            regex = f"(?!(?:{any_pattern})(?:/|$)).*"
-        else:
-            # Ignore everything, and then take back the folders and the matching files.
-            ignore_lines = ["*", "!*/", *(f"!{pattern}" for pattern in patterns)]
-            regex = any_pattern
-        return cls(folder, "\n".join(ignore_lines), re.compile(regex))
+            return cls(folder, "\n".join(patterns), re.compile(f"(?!(?:{any_pattern})(?:/|$)).*"))
+        # Ignore everything, and then take back the folders and the matching files.
+        ignore_lines = ["*", "!*/", *(f"!{pattern}" for pattern in patterns)]
+        named = {name for each in alternatives for name in _named_paths(folder, each) if _is_ignored(folder, name)}
+        return cls(folder, "\n".join(ignore_lines), regex=re.compile(any_pattern), named_ignored=tuple(sorted(named)))
 
     def includes(self, name: str) -> bool:
         if self.regex and not self.regex.fullmatch(name):
             return False
         return self.folder.shows(name)
+
+
+def _named_paths(folder: Folder, glob: str) -> list[str]:
+    """What a glob names up to its last plain name, such as `packages/a/dist` for `packages/*/dist/*.js`."""
+    if os.path.lexists(folder.path / glob):
+        return [os.path.normpath(glob)]
+    names = [name for name in glob.split("/") if name not in ("", ".", "**")]
+    while names and WILDCARD.search(names[-1]):
+        names.pop()
+    return list(islice(iglob("/".join(names), root_dir=folder.path, include_hidden=True), MAX_NAMED_PATHS))
+
+
+def _is_ignored(folder: Folder, name: str) -> bool:
+    path = folder.path / name
+    # ripgrep follows a link that it is given by name, and opens a pipe.
+    if path.is_symlink():
+        return False
+    if path.is_dir():
+        return folder.shows(f"{name}/") and folder.ignores(name, is_folder=True)
+    return path.is_file() and folder.shows(name) and folder.ignores(name)
 
 
 def _to_gitignore_pattern(folder: Folder, glob: str) -> str:

@@ -1,6 +1,6 @@
 """What the server itself saw a turn do in its folder."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 
@@ -19,11 +19,19 @@ class Receipt:
 
     files_read: list[str] = field(default_factory=list)
     changes_unseen: list[str] = field(default_factory=list)
+    """The files of a diff that the agent asked for, whose part of it was not served in full."""
     commands: list[CommandRun] = field(default_factory=list)
     edited_after_command: bool = False
+    changed_files_seen: int | None = None
+    """How many files of a diff were served in full, or None if the agent asked for no diff."""
+    searches: int = 0
+    history_calls: int = 0
+    incomplete: bool = False
+    """The agent has built-in tools, with which it may have seen and done more."""
 
     @classmethod
     def from_document(cls, document: dict[str, Any]) -> "Receipt":
-        values = dict(document)
-        values["commands"] = [CommandRun(**command) for command in document["commands"]]
+        """Keys that a newer Locum stored are skipped."""
+        values = {each.name: document[each.name] for each in fields(cls) if each.name in document}
+        values["commands"] = [CommandRun(run["command"], run["exit_status"]) for run in values.get("commands", [])]
         return cls(**values)

@@ -9,7 +9,7 @@ from locum.bridge.system import files
 from locum.server.audit.mock_model.script import call
 
 CALLER_TOOLS = {"ask_agent", "get_answer", "stop_agent", "list_models", "set_model"}
-READING_TOOLS = {"read_file", "search_files", "show_changes"}
+READING_TOOLS = {"read_file", "search_files", "show_changes", "show_history"}
 FOLDER_TOOLS = READING_TOOLS | {"write_file", "edit_file", "run_command"}
 
 

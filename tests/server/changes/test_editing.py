@@ -17,7 +17,8 @@ async def test_what_is_not_a_text_file_of_a_fair_size_is_refused(project, call):
     project.put({"binary": b"a\0b", "folder/f": "", "huge": ""})
     os.mkfifo(project.path / "pipe")
     os.truncate(project.path / "huge", 10**10)
-    reasons = {"binary": "binary", "folder": "a folder", "pipe": "pipe", "huge": "limit: ", "binary/f": "Cannot"}
+    reasons = {"binary": "binary", "folder": "a folder", "pipe": "pipe", "binary/f": "Cannot"}
+    reasons["huge"] = "binary" if call["name"] == "read_file" else "limit: "
     for path, reason in (reasons | {"x" * 300: "too long"}).items():
         assert reason in (await project.refusal(**call, path=path)).replace(repr(path), "")
     assert not project.changed

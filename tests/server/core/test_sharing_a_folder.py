@@ -9,7 +9,7 @@ from harness import fake, steps, until
 pytestmark = pytest.mark.anyio
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(30)
 WRITE = ["call", "write_file", {"path": "new.txt", "content": "x"}]
-READING = ["read_file", "search_files", "show_changes"]
+READING = ["read_file", "search_files", "show_changes", "show_history"]
 EDITING = [*READING, "write_file", "edit_file"]
 
 

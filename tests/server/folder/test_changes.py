@@ -64,8 +64,9 @@ async def test_hidden_files_are_left_out_however_they_changed(project):
     project.git("add", "was")
     diff = await project.call("show_changes")
     assert headings(diff) == ["was"]
-    assert "'notes' is left out" in diff
-    assert not re.search(r"secret|\.env|npmrc|netrc|pem", diff)
+    assert "notes: renamed from or to a hidden file" in diff
+    assert "a.pem: changed, but hidden" in diff
+    assert "secret" not in diff
 
 
 async def test_a_conflict_is_shown_unless_its_file_is_hidden(project):
@@ -77,10 +78,11 @@ async def test_a_conflict_is_shown_unless_its_file_is_hidden(project):
     diff = await project.call("show_changes")
     assert "+<<<<<<<" in diff
     assert "secret" not in diff
-    assert ".env" not in diff
 
 
-@pytest.mark.parametrize("base", ["HEAD:.env", "HEAD:vault", ":.env", "--output=made", "^HEAD", "HEAD..HEAD", "nope"])
+@pytest.mark.parametrize(
+    "base", ["HEAD:.env", "HEAD:vault", ":.env", "--output=made", "^HEAD", "HEAD..--output=made", "nope"]
+)
 async def test_a_base_must_be_a_commit(project, base):
     project.commit({".env": "secret\n", "vault/a": "secret\n"})
     assert "is not a commit" in await project.refusal("show_changes", base=base)
@@ -106,13 +108,15 @@ async def test_new_links_and_odd_files_are_named_but_not_opened(project):
     os.mkfifo(project.path / "pipe")
     (project.path / "link").symlink_to(".env")
     diff = await project.call("show_changes")
-    assert headings(diff) == ["binary", "huge", "inner/", "link"]
+    assert headings(diff) == ["binary", "link"]
+    assert "huge: new, but too large" in diff
+    assert "inner/: a new repository" in diff
     assert "+.env" in diff
     assert "secret" not in diff
 
 
 async def test_it_runs_nothing_that_the_repository_configures_and_writes_nothing(project):
-    project.commit({"a": "1\n", "touched": "1\n", ".gitattributes": "* diff=own filter=x=y\n"})
+    project.commit({"a": "1\n", "touched": "1\n", ".gitattributes": "* diff=own\ntouched filter=x=y\n"})
     project.put({"../program": f"#!/bin/sh\ntouch {project.path.parent}/ran\n"})
     program = project.path.parent / "program"
     program.chmod(0o755)
@@ -139,7 +143,7 @@ async def test_it_runs_nothing_that_a_submodule_configures(project):
     project.commit({})
     project.git("-C", "inner", "config", "filter.own.clean", f"touch {project.path.parent}/ran")
     project.put({"inner/a": "2\n"})
-    assert "No changes" in await project.call("show_changes")
+    assert "inner/a" in await project.call("show_changes")
     assert not (project.path.parent / "ran").exists()
 
 
@@ -181,7 +185,7 @@ async def test_a_page_that_ends_inside_a_file_says_where_the_next_file_starts(pr
 
 async def test_without_git_it_says_so(project):
     project.commit({"a": ""})
-    project.env["PATH"] = str(project.path)
+    project.env["PATH"] = str(project.path.parent / "nothing")
     assert "not_installed" in await project.refusal("show_changes")
 
 

@@ -24,9 +24,12 @@ def tool_names(project, access):
     ("access", "names"),
     [
         ("none", []),
-        ("read", ["read_file", "search_files", "show_changes"]),
-        ("edit", ["read_file", "search_files", "show_changes", "write_file", "edit_file"]),
-        ("shell", ["read_file", "search_files", "show_changes", "write_file", "edit_file", "run_command"]),
+        ("read", ["read_file", "search_files", "show_changes", "show_history"]),
+        ("edit", ["read_file", "search_files", "show_changes", "show_history", "write_file", "edit_file"]),
+        (
+            "shell",
+            ["read_file", "search_files", "show_changes", "show_history", "write_file", "edit_file", "run_command"],
+        ),
     ],
 )
 def test_each_access_adds_its_tools(project, access, names):
@@ -42,10 +45,10 @@ def test_no_tool_is_offered_without_a_folder():
     assert tools_for(None, "shell") == []
 
 
-def test_the_reading_tools_cost_under_800_bytes(project):
+def test_the_reading_tools_cost_under_1100_bytes(project):
     project.git("init", "-q")
     offered = [
         {"name": tool.name, "description": tool.description, "inputSchema": tool.arguments.flat_schema()}
         for tool in tools_for(Folder.root(project.path, [], []), "read")
     ]
-    assert len(json.dumps(offered, separators=(",", ":"))) < 800
+    assert len(json.dumps(offered, separators=(",", ":"))) < 1100
