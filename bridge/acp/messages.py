@@ -18,7 +18,7 @@ TOKEN_COUNTS = {
     "cachedWriteTokens": "cached_write_tokens",
     "totalTokens": "total_tokens",
 }
-TOOL_CALL_DETAILS = ("name", "title", "kind", "locations", "rawInput", "_meta")
+TOOL_CALL_DETAILS = ("toolCallId", "name", "title", "kind", "locations", "rawInput", "_meta")
 
 
 def _text(value: Any) -> str:
@@ -70,6 +70,7 @@ class InitializeResult:
     takes_http_servers: bool = False
     can_load: bool = False
     can_resume: bool = False
+    can_fork: bool = False
     can_close: bool = False
     can_delete: bool = False
     login_methods: tuple[str, ...] = ()
@@ -85,6 +86,7 @@ class InitializeResult:
             takes_http_servers=dig(capabilities, "mcpCapabilities", "http") is True,
             can_load=bool(dig(capabilities, "loadSession")),
             can_resume=dig(capabilities, "sessionCapabilities", "resume") is not None,
+            can_fork=dig(capabilities, "sessionCapabilities", "fork") is not None,
             can_close=dig(capabilities, "sessionCapabilities", "close") is not None,
             can_delete=dig(capabilities, "sessionCapabilities", "delete") is not None,
             login_methods=tuple(filter(None, map(_login_method, objects(result.get("authMethods"))))),

@@ -10,6 +10,7 @@ from locum.bridge.acp.jsonrpc import Message
 from locum.bridge.agents.launch import Launch
 from locum.bridge.style.builtin_tools import NEEDS
 from locum.bridge.style.schema import ToolGroup, ToolKind
+from locum.bridge.style.strict import Match
 from locum.bridge.system.jsondata import dig, matches, objects
 
 ACP_TOOL_KINDS: dict[str, ToolKind] = {
@@ -36,7 +37,7 @@ class PermissionPolicy:
     def objection(self, call: Message) -> str | None:
         """Why a tool call may not go ahead, if it may not."""
         group = self._group_of(call)
-        if self.is_ours(call):
+        if self._is_ours(call, self.launch.agent.style.tools.ours):
             return None
         kind = group.kind if group else ACP_TOOL_KINDS.get(str(call.get("kind")), "other")
         if self.launch.kept is None:
@@ -50,6 +51,11 @@ class PermissionPolicy:
             return "it is not a change inside the folder"
         return None
 
+    def is_reported_as_ours(self, call: Message) -> bool:
+        """Whether a reported call is to one of Locum's tools. This is a looser test than the one for permission."""
+        style = self.launch.agent.style
+        return self._is_ours(call, style.tools.ours + style.acp.our_calls)
+
     def _group_of(self, call: Message) -> ToolGroup | None:
         tools = self.launch.agent.style.tools
         name = dig(call, *tools.name_at.split("."))
@@ -61,13 +67,12 @@ class PermissionPolicy:
             return group in kept
         return any(each.kind == kind for each in kept)
 
-    def is_ours(self, call: Message) -> bool:
-        """Whether a call is to one of Locum's tools."""
+    def _is_ours(self, call: Message, templates: list[Match]) -> bool:
         if not self.our_tools or self._group_of(call):
             return False
         server = re.escape(self.launch.server_name)
         tool = f"({'|'.join(map(re.escape, self.our_tools))})"
-        for template in self.launch.agent.style.tools.ours:
+        for template in templates:
             match = {path: each.replace("{server}", server).replace("{tool}", tool) for path, each in template.items()}
             if matches(match, call):
                 return True

@@ -107,6 +107,8 @@ class Session:
         self.directory = directory
         self.has_history = False
         """The session has been resumed or prompted."""
+        self.copy_of: str | None = None
+        """The id of the session that was to be resumed, if this one is a copy of it with all its history."""
         self.cost = 0.0
         """A running total, which is how agents report it."""
         self._process = process
@@ -191,7 +193,11 @@ class Session:
             await self._refuse_images_if_dropped()
         connection = self._connection
         reader = AnswerReader(
-            answer, self._quirks, records=self._records, is_ours=self._policy.is_ours, scrub=connection.secrets.scrub
+            answer,
+            self._quirks,
+            records=self._records,
+            is_ours=self._policy.is_reported_as_ours,
+            scrub=connection.secrets.scrub,
         )
         try:
             result = await self._exchange(blocks, reader)
@@ -253,15 +259,18 @@ class Session:
         if not opened.id or self._process.has_loaded(opened.id):
             cause = f"{self.launch.agent.name} gave no session of its own."
             raise LocumError("agent_crashed", cause, "If its style sets `share`, remove that.")
-        self._process.mark_loaded(opened.id)
-        self._listen(opened.id)
+        await self._set_up(opened.id)
+        return opened
+
+    async def _set_up(self, session_id: str) -> None:
+        self._process.mark_loaded(session_id)
+        self._listen(session_id)
         for method, params in self.launch.layer.requests.items():
             try:
-                await self._connection.call(method, {"sessionId": opened.id, **params})
+                await self._connection.call(method, {"sessionId": session_id, **params})
             except RpcError as error:
                 if not error.is_unknown_method:  # The audit decides whether a version is isolated without the method.
                     raise
-        return opened
 
     async def _resume(self) -> OpenedSession | None:
         """None if the agent no longer has the session, or cannot resume one."""
@@ -274,11 +283,25 @@ class Session:
         try:
             result = await self._connection.call(method, {"sessionId": session_id, **self._opening_params()})
         except RpcError:
-            return None
+            return await self._fork(session_id) if abilities.can_fork else None
         self._listen(session_id)
         self.has_history = True
         self.cost = self._resume_info.cost
         return OpenedSession.parse(result)
+
+    async def _fork(self, session_id: str) -> OpenedSession | None:
+        """An agent may lock a session that another server's process has open, and yet copy it."""
+        try:
+            result = await self._connection.call("session/fork", {"sessionId": session_id, **self._opening_params()})
+        except RpcError:
+            return None
+        opened = OpenedSession.parse(result)
+        if not opened.id or self._process.has_loaded(opened.id):
+            return None
+        await self._set_up(opened.id)
+        self.has_history = True
+        self.copy_of = session_id
+        return opened
 
     def _listen(self, session_id: str) -> None:
         self.id = session_id
@@ -321,11 +344,13 @@ class Session:
                 await pending.answered.wait()
             reader.read_logs()
         try:
-            return PromptResult.parse(await pending.wait())
+            result = await pending.wait()
         except RpcError as error:
             if reader.notice({"error": error.error}) and reader.cut_by:
                 return PromptResult(reader.cut_by, usage=None)
             raise
+        reader.notice({"result": result})
+        return PromptResult.parse(result)
 
     async def _cancel(self, pending: PendingRequest) -> None:
         if pending.answered.is_set():

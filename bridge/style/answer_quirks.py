@@ -65,11 +65,13 @@ class AnswerQuirks(Strict):
     new_message_id: Literal["message", "continuation", "continuation_or_retry"] = "message"
     """What a new `messageId` begins, with no tool call before it. The last is a retry unless a `usage_update` came."""
     signs: list[Sign] = []
-    """Signs to look for in each update, in the parameters of any other notification, and in a prompt's `error`."""
+    """Signs to look for in each update, in any other notification, and in a prompt's `result` or `error`."""
     records: list[Record] = []
     """The agent's own files that hold further signs."""
     max_continuations: int = 0
     """The agent asks this often for the rest of a response that hit the token limit, and then gives up unsaid."""
+    our_calls: list[Match] = []
+    """Like `tools.ours`, for calls that the agent reports in another shape. These grant no permission."""
     image_check: ImageCheck | None = None
     """How to learn that a model takes no images."""
     cumulative_usage: bool = False

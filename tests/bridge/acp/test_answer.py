@@ -5,12 +5,16 @@ from harness import changed_style, fake, steps
 
 pytestmark = pytest.mark.anyio
 
+LIMIT_SIGNS = [
+    {"means": "token_limit", "when": {"result.usage.totalTokens": "4096"}},
+    {"means": "token_limit", "when": {"error.message": "too much output"}},
+]
 TOOL = ["update", {"sessionUpdate": "tool_call", "toolCallId": "1", "title": "t"}]
 
 
 @pytest.fixture(scope="module")
 def shared_user(shared_user):
-    late = changed_style(shared_user, lambda style: style["acp"].update(quiet=1))
+    late = changed_style(shared_user, lambda style: style["acp"].update(quiet=1, signs=LIMIT_SIGNS))
     shared_user.configure(agents={"fake": fake(), "late": fake(style=late)})
     return shared_user
 
@@ -65,6 +69,11 @@ async def test_a_cut_turn_says_why(shared, reason):
     assert result.answer == "so far"
     assert not result.is_error
     assert reason in result.head
+
+
+@pytest.mark.parametrize("ending", [["spend", 4096], ["error", {"code": 1, "message": "too much output"}]])
+async def test_a_sign_in_the_response_to_a_prompt_cuts_the_turn(shared, ending):
+    assert (await shared.ask(steps(["say", "so far"], ending), agent="late")).status == "cut"
 
 
 async def test_usage_is_per_turn(shared):
