@@ -1,7 +1,9 @@
 """Locum's own copies of agents, at the versions that their styles were verified with."""
 
+import json
 import logging
 import os
+import tempfile
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -44,6 +46,35 @@ def chosen_copy(style: Style, cache: Cache) -> Path | None:
     return link.parent / os.readlink(link)
 
 
+def chosen_style(styles: list[Style], cache: Cache) -> Style | None:
+    """The style for which `locum install` chose a copy. Its verified version may have risen since."""
+    chosen = chosen_copy(styles[0], cache)
+    if not chosen:
+        return None
+    name, _, _ = chosen.parents[2].name.rpartition("-")
+    return next((style for style in styles if style.name == name and style.install), None)
+
+
+def installed_copy(style: Style, cache: Cache) -> Path | None:
+    """The verified version's program, if it is in the cache."""
+    if style.install and pinned_copy(style, cache).exists():
+        return pinned_copy(style, cache)
+    return None
+
+
+async def runs(program: Path, style: Style, *, env: Mapping[str, str], cache: Cache) -> bool:
+    """Whether a copy prints its version. If npm skipped a package's install script, there is only a stub."""
+    assert style.install
+    if node := await programs.find_node(style.install.node, env, cache):
+        env = programs.prepend_path(node.parent, env)
+    with tempfile.TemporaryDirectory(prefix="locum-install-", ignore_cleanup_errors=True) as home:
+        bare_env = {"HOME": home, "PATH": env.get("PATH", os.defpath)}
+        for arguments in style.version_args:
+            if not await programs.version_of([str(program), *arguments], bare_env, cache):
+                return False
+    return True
+
+
 def choose(style: Style, cache: Cache) -> None:
     """Use the pinned copy from now on, even if the user has a copy of their own."""
     link = _chosen_link(style, cache)
@@ -64,16 +95,16 @@ def remove(style: Style, cache: Cache) -> bool:
 
 
 async def install(style: Style, env: Mapping[str, str], cache: Cache, progress: Progress) -> Path:
-    """Fetch the verified version, unless it is here. A copy appears whole or not at all."""
+    """Fetch the verified version, unless it is here. A copy appears only once it is whole and has run."""
     if not style.install:
         raise LocumError("not_installed", f"Locum cannot install {style.name}.", "Install it as its maker describes.")
     program = pinned_copy(style, cache)
-    if program.exists():
+    if program.exists() and await runs(program, style, env=env, cache=cache):
         return program
     directory = _install_dir(style, cache)
     directory.parent.mkdir(parents=True, exist_ok=True)
     async with _install_lock(style, cache, progress):
-        if program.exists():
+        if program.exists() and await runs(program, style, env=env, cache=cache):
             return program  # Another process installed it while this one waited.
         packages = " ".join(style.install.packages)
         progress.report(f"installing {packages}")
@@ -118,8 +149,10 @@ async def _npm_install(style: Style, *, directory: Path, env: Mapping[str, str],
             cause=f"Installing {style.name} needs Node, and none was found.",
             advice=f"Install Node {style.install.node} or later, with npm, then try again.",
         )
+    # From version 12 on, npm runs the install scripts only of the packages that are named here.
+    allowed_scripts = dict.fromkeys(style.install.packages, True)
     files.remove(directory)
-    files.write_private(directory / "package.json", "{}")
+    files.write_private(directory / "package.json", json.dumps({"allowScripts": allowed_scripts}))
     argv = [str(npm), "install", "--prefix", str(directory), *NPM_FLAGS, *style.install.packages]
     try:
         output = await process.run(argv, env=env, cwd=directory, seconds=INSTALL_SECONDS)
@@ -131,5 +164,12 @@ async def _npm_install(style: Style, *, directory: Path, env: Mapping[str, str],
             "not_installed",
             cause=f"npm could not install {style.name}.",
             advice="Fix what npm reports, then try again.",
+            output=output.stderr,
+        )
+    if not await runs(_program_in(directory, style), style, env=env, cache=cache):
+        raise LocumError(
+            "not_installed",
+            cause=f"npm fetched {style.name}, but that copy does not run, so it was not kept.",
+            advice="If npm's `ignore-scripts` is on, run this again with npm_config_ignore_scripts=false.",
             output=output.stderr,
         )

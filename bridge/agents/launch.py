@@ -17,7 +17,7 @@ from locum.bridge.style.builtin_tools import within
 from locum.bridge.style.check import leaves_directory
 from locum.bridge.style.schema import LaunchLayer, Style, ToolGroup
 from locum.bridge.style.template import Expander
-from locum.bridge.system import files
+from locum.bridge.system import files, programs, wrappers
 from locum.bridge.system.cache import digest, stamp
 from locum.bridge.system.jsondata import merge
 
@@ -100,6 +100,9 @@ class Launch:
             write_all(self.private_cwd, EMPTY_REPOSITORY)
         write_all(self.directory, self.layer.files)
         self.restore_links()
+        home = wrappers.home_of(self.env)
+        if home.is_relative_to(self.directory):
+            wrappers.furnish(home, self.agent.command, home=wrappers.home_of(self.agent.env), with_data=True)
 
     def restore_links(self) -> None:
         """An agent may replace a link to the user's login with a copy. A copy goes stale, so it is never kept."""
@@ -112,12 +115,22 @@ def plan(agent: Agent, folder: Path | None, access: Access, state_dir: Path) -> 
     kept = _kept_tools(agent, access)
     if agent.isolated and not kept:
         folder = None  # The agent has no tool of its own that could reach the folder.
-    kept_names = [name for group in kept or () for name in group.spellings]
-    dropped_names = [name for group in style.tools.groups for name in group.spellings if name not in kept_names]
-
     watched = Expander(agent.env).expand(style.login.files + style.login.watch)
-    directory_key = digest(style.name, agent.isolated, kept_names, folder, watched)
-    directory = state_dir / "agents" / f"{agent.name}-{directory_key}"
+    directory_key = digest(style.name, agent.isolated, _spellings(kept), folder, watched)
+    directory = private_dirs(state_dir) / f"{agent.name}-{directory_key}"
+    return plan_in(directory, agent, folder=folder, kept=kept)
+
+
+def private_dirs(state_dir: Path) -> Path:
+    """The folder that holds every private directory."""
+    return state_dir / "agents"
+
+
+def plan_in(directory: Path, agent: Agent, *, folder: Path | None, kept: list[ToolGroup] | None) -> Launch:
+    """The launch that has `directory` as its private directory."""
+    style = agent.style
+    kept_names = _spellings(kept)
+    dropped_names = [name for name in _spellings(style.tools.groups) if name not in kept_names]
     placeholders: dict[str, str | list[str]] = {
         "dir": str(directory),
         "folder": [str(folder)] if folder else [],
@@ -130,19 +143,29 @@ def plan(agent: Agent, folder: Path | None, access: Access, state_dir: Path) -> 
     _check_file_names(style, layer, directory)
 
     default_model = expander.look_up(style.acp.default_model) if style.acp.default_model else None
+    watched = expander.expand(style.login.files + style.login.watch)
     stamps = [stamp(path) for path in (*agent.command, *watched, *expander.referenced)]
     return Launch(
         agent=agent,
         layer=layer,
-        argv=[*agent.command, *layer.args],
+        argv=[*agent.command, *layer.args, *_newer_args(agent, layer)],
         env=_environment(agent, layer, expander),
         directory=directory,
         kept=kept,
         folder=folder,
         in_folder=folder is not None and _may_run_in_folder(agent, layer),
         default_model=default_model,
-        config_key=digest(agent.command, layer.meta, layer.files, default_model, stamps),
+        config_key=digest(agent.command, agent.version, layer.meta, layer.files, default_model, stamps),
     )
+
+
+def _spellings(groups: list[ToolGroup] | None) -> list[str]:
+    return [name for group in groups or () for name in group.spellings]
+
+
+def _newer_args(agent: Agent, layer: LaunchLayer) -> list[str]:
+    known = [args for since, args in layer.args_since.items() if programs.is_at_least(agent.version or "", since)]
+    return [arg for args in known for arg in args]
 
 
 def _kept_tools(agent: Agent, access: Access) -> list[ToolGroup] | None:

@@ -2,10 +2,11 @@
 
 import json
 import logging
+import shlex
 from functools import partial
 from typing import Any
 
-from locum.bridge.agents.launch import Launch
+from locum.bridge.agents.launch import Launch, plan_in
 from locum.bridge.agents.private_files import write_all
 from locum.bridge.errors import LocumError
 from locum.bridge.style.schema import CatalogSource
@@ -30,19 +31,21 @@ async def write_catalog(launch: Launch, cache: Cache, seconds: float) -> None:
 
 async def _patched_catalog(launch: Launch, source: CatalogSource, seconds: float) -> Any:
     log.debug("Reading the model catalog of %s", launch.agent.name)
+    # The launch's own files may name the patched catalog, so the original is read with none of the selection's.
+    plain = plan_in(launch.directory / "catalog-source", launch.agent, folder=None, kept=None)
+    plain.write_files()
     argv = [*launch.agent.command, *source.args]
     stderr = ""
     try:
-        output = await process.run(argv, env=launch.env, cwd=launch.private_cwd, seconds=seconds)
+        output = await process.run(argv, env=plain.env, cwd=plain.private_cwd, seconds=seconds)
         stderr = output.stderr
         catalog = json.loads(output.stdout)
         models = [model | launch.layer.catalog for model in catalog[source.models_at]]
     except (TimeoutError, ValueError, KeyError, TypeError) as error:
         raise LocumError(
             "not_isolated",
-            cause=f"Cannot read {launch.agent.name}'s model catalog, so its built-in tools cannot be removed: "
-            f"{error!r:.200}.",
-            advice=f"Check that `{' '.join(argv)}` prints JSON, or run `locum install`.",
+            cause=f"{launch.agent.name} did not print its model catalog, so its built-in tools cannot be removed.",
+            advice=f"Check that `{shlex.join(argv)}` prints JSON.",
             output=stderr,
         ) from error
     return catalog | {source.models_at: models}

@@ -1,11 +1,12 @@
 """Deleting an agent's own record of sessions, from the files and databases that its style names."""
 
 import glob
+import json
 import logging
 import os
 import sqlite3
-from collections.abc import Collection, Mapping
-from contextlib import closing
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing, contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 
 SHORT_ID_LENGTH = 8
 BUSY_SECONDS = 2
+EMPTY_THE_LOG = "PRAGMA wal_checkpoint(TRUNCATE)"
 ALL_COLUMNS = """
     SELECT tables.name, columns.name FROM sqlite_master AS tables, pragma_table_info(tables.name) AS columns
     WHERE tables.type = 'table' AND tables.sql NOT LIKE 'CREATE VIRTUAL%'
@@ -40,37 +42,55 @@ class AgentRecords:
                 files.remove(path)
         for database in self._records.databases:
             for path in self._find(database.path):
-                try:
-                    self._delete_rows(path, database.columns, session_ids)
-                except sqlite3.Error as error:
-                    raise OSError(f"{path}: {error}") from error
+                with _opened(path) as connection:
+                    _delete_rows(connection, database.columns, session_ids)
 
-    def delete_logs(self) -> None:
+    def wipe_leftovers(self) -> None:
+        """Deleted sessions live on in logs, and in a database's free pages. Only the private directory is wiped."""
         for pattern in self._records.logs:
-            for path in self._find(pattern):
-                if path.is_relative_to(self._directory):
-                    files.remove(path)
+            for path in filter(self._is_private, self._find(pattern)):
+                files.remove(path)
+        for database in self._records.databases:
+            for path in filter(self._is_private, self._find(database.path)):
+                with _opened(path) as connection:
+                    connection.execute("VACUUM")
+                    connection.execute(EMPTY_THE_LOG)
 
     def _find(self, pattern: str) -> list[Path]:
         return [Path(found) for found in _glob(self._expander.text(pattern))]
 
-    def _delete_rows(self, path: Path, columns: list[str], session_ids: Collection[str]) -> None:
-        with closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True, timeout=BUSY_SECONDS)) as database:
-            database.execute("PRAGMA secure_delete = ON")
-            database.execute("PRAGMA foreign_keys = ON")
-            database.execute("CREATE TEMP TABLE doomed (id PRIMARY KEY)")
-            with database:
-                database.executemany("INSERT OR IGNORE INTO doomed VALUES (?)", [(each,) for each in session_ids])
-            with database:
-                database.execute("BEGIN IMMEDIATE")
-                database.execute("PRAGMA defer_foreign_keys = ON")
-                for table, column in database.execute(ALL_COLUMNS).fetchall():
-                    if any(fnmatchcase(f"{table}.{column}", pattern) for pattern in columns):
-                        database.execute(f'DELETE FROM main."{table}" WHERE "{column}" IN temp.doomed')
-            # Free pages still hold what the agent itself overwrote. A database of the user's may be too large for this.
-            if path.is_relative_to(self._directory):
-                database.execute("VACUUM")
-            database.execute("PRAGMA main.wal_checkpoint(TRUNCATE)")
+    def _is_private(self, path: Path) -> bool:
+        return path.resolve().is_relative_to(self._directory.resolve())
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True, timeout=BUSY_SECONDS)) as connection:
+            yield connection
+    except sqlite3.Error as error:
+        raise OSError(f"{path}: {error}") from error
+
+
+def _delete_rows(connection: sqlite3.Connection, patterns: list[str], session_ids: Collection[str]) -> None:
+    """A database that has none of the sessions is only read."""
+    ids = [json.dumps(list(session_ids))]
+    selections = []
+    for table, column in connection.execute(ALL_COLUMNS).fetchall():
+        if any(fnmatchcase(f"{table}.{column}", pattern) for pattern in patterns):
+            rows = f'FROM "{table}" WHERE "{column}" IN (SELECT value FROM json_each(?))'
+            if connection.execute(f"SELECT 1 {rows} LIMIT 1", ids).fetchall():
+                selections.append(rows)
+    if not selections:
+        return
+    connection.execute("PRAGMA secure_delete = ON")
+    connection.execute("PRAGMA foreign_keys = ON")
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        connection.execute("PRAGMA defer_foreign_keys = ON")
+        for rows in selections:
+            connection.execute(f"DELETE {rows}", ids)
+    connection.execute(EMPTY_THE_LOG)
 
 
 def delete_unused(launch: Launch, session_ids: Collection[str]) -> None:

@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -20,8 +21,8 @@ from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
 from locum.bridge.style import loader
 from locum.bridge.style.schema import Style
-from locum.bridge.system import programs
-from locum.bridge.system.cache import Cache
+from locum.bridge.system import programs, wrappers
+from locum.bridge.system.cache import Cache, digest, stamp
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,10 @@ MAX_NAME_SHOWN = 60
 
 # A gate refuses an agent that may leak. Its second argument is the version that the agent has reported, if any.
 Gate = Callable[[Agent, str | None, Progress], Awaitable[None]]
+
+
+class ProgramChanged(LocumError):
+    """The running process showed that another program or style should serve. Preparing the agent again gives that."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +99,12 @@ class AgentRegistry:
         self.env = env
         self.cache = cache
         self._gate = gate
+        self._refusals: dict[str, LocumError] = {}
+        """By build, why one of the user's copies was set aside for Locum's."""
+        self._rechecked: set[tuple[str, str]] = set()
+        """The builds whose process has reported another version than they print, with that version."""
+        self._failed_installs: dict[str, LocumError] = {}
+        """By style, why the chosen copy could not be brought up to date."""
 
     @cached_property
     def usable(self) -> list[ConfiguredAgent]:
@@ -108,10 +119,9 @@ class AgentRegistry:
 
     def program(self, configured: ConfiguredAgent) -> Path | None:
         """The program to start: the config's, or else the one from `locum install`, or else the user's own."""
-        style = configured.newest_style
-        if not configured.config.command and (chosen := install.chosen_copy(style, self.cache)):
-            return chosen
-        return programs.find_program(configured.program_name, {**self.env, **configured.config.env}, style.places)
+        if style := self._chosen_style(configured):
+            return install.installed_copy(style, self.cache) or install.chosen_copy(style, self.cache)
+        return self._users_program(configured)
 
     def adapted(self, configured: ConfiguredAgent) -> Path | None:
         """The user's own program, for an agent that speaks ACP only through an adapter."""
@@ -138,26 +148,100 @@ class AgentRegistry:
             )
         return None
 
+    async def prepare(self, configured: ConfiguredAgent, progress: Progress) -> Agent:
+        """An agent that may be launched. If the user's copy cannot be isolated, a verified one in the cache serves."""
+        agent = await self.resolve(configured, progress)
+        if _build(agent) not in self._refusals:
+            with suppress(ProgramChanged):
+                await self.require_isolation(agent, None, progress)
+                return agent
+        refusal = self._refusals[_build(agent)]
+        verified_copy = self._verified_copy_for(agent)
+        if not verified_copy:
+            raise refusal.copy()
+        verified = await self._inspect(configured, verified_copy, progress)
+        if not verified.version:
+            raise refusal.copy()
+        await self.require_isolation(verified, None, progress)
+        note = f"{refusal.cause} Locum's verified copy, {verified.version}, was used in its place."
+        return replace(verified, note=note)
+
     async def resolve(self, configured: ConfiguredAgent, progress: Progress) -> Agent:
         """Find the agent's program and version, and choose its style. A missing adapter is installed."""
-        config = configured.config
-        program = self.program(configured) or await self._install_adapter(configured, progress)
-        command = _command(configured, program)
-        inherited = without(self.env, config.unset)
-        added = dict(config.env)
-        if programs.needs_node(program):
-            path = await self._path_with_node(configured, program, inherited | added)
-            if "PATH" in added:
-                added["PATH"] = path
-            else:
-                inherited["PATH"] = path
-            if config.isolate:
-                # From an agent's second start on, Node's compile cache takes a fifth off its time to load.
-                inherited.setdefault("NODE_COMPILE_CACHE", str(self.cache.directory / "node-compiled"))
+        if style := self._chosen_style(configured):
+            return await self._resolve_chosen(configured, style, progress)
+        program = self._users_program(configured) or await self._adapter(configured, progress)
+        return await self._inspect(configured, program, progress)
 
-        progress.report("checking its version")
-        probe_env = without(inherited, configured.newest_style.acp.unset) | added
-        version = await self._version(configured, command, probe_env)
+    async def require_isolation(self, agent: Agent, reported: str | None, progress: Progress) -> None:
+        """Raise if an agent that should be isolated may leak. `reported` is the version that it gave over ACP.
+
+        Raises ProgramChanged if `prepare` would now give another agent, which may do better.
+        """
+        if not self._gate:
+            return
+        if reported:
+            await self._notice_upgrade(agent, reported, progress)
+        if not agent.isolated:
+            return
+        try:
+            await self._gate(agent, reported, progress)
+        except LocumError as error:
+            refusal = LocumError(error.kind, cause=error.cause, advice=self._cure_for(agent), output=error.output)
+            if not self._verified_copy_for(agent):
+                raise refusal from error
+            self._refusals[_build(agent)] = refusal
+            raise ProgramChanged(error.kind, error.cause, "Ask again, and Locum's verified copy is used.") from error
+
+    def _users_program(self, configured: ConfiguredAgent) -> Path | None:
+        env = {**self.env, **configured.config.env}
+        return programs.find_program(configured.program_name, env, configured.newest_style.places)
+
+    def _chosen_style(self, configured: ConfiguredAgent) -> Style | None:
+        if configured.config.command:
+            return None
+        return install.chosen_style(configured.styles, self.cache)
+
+    async def _resolve_chosen(self, configured: ConfiguredAgent, style: Style, progress: Progress) -> Agent:
+        """The user chose Locum's copy, so it is kept at the verified version. If that fails, what is there serves."""
+        if program := install.installed_copy(style, self.cache):
+            agent = await self._inspect(configured, program, progress, needs_version=True)
+            if agent.version or not style.version_args:
+                return agent
+        if style.name not in self._failed_installs:
+            try:
+                program = await install.install(style, env=self.env, cache=self.cache, progress=progress)
+                install.choose(style, self.cache)
+                return await self._inspect(configured, program, progress)
+            except LocumError as error:
+                self._failed_installs[style.name] = error
+        failure = self._failed_installs[style.name]
+        for program in filter(None, [install.chosen_copy(style, self.cache), self._users_program(configured)]):
+            agent = await self._inspect(configured, program, progress, needs_version=True)
+            if agent.version:
+                return replace(agent, note=f"{failure.cause} Version {agent.version} was used.")
+        raise failure.copy()
+
+    async def _adapter(self, configured: ConfiguredAgent, progress: Progress) -> Path:
+        style = configured.newest_style
+        if not self.adapted(configured):
+            raise _not_installed(configured)
+        if installed := install.installed_copy(style, self.cache):
+            return installed
+        return await install.install(style, env=self.env, cache=self.cache, progress=progress)
+
+    async def _inspect(
+        self, configured: ConfiguredAgent, program: Path, progress: Progress, *, needs_version: bool = False
+    ) -> Agent:
+        """The agent that `program` makes."""
+        config = configured.config
+        command = _command(configured, program)
+        inherited, added = await self._environment(configured, program)
+        version = ""
+        # Otherwise neither an audit nor a choice of style depends on the version.
+        if needs_version or config.isolate or len(configured.styles) > 1:
+            progress.report("checking its version")
+            version = await self._version(configured, command, inherited=inherited, added=added)
         style = configured.style_for(version)
         log.debug("%s is %s, version %r, with the style %s", configured.name, program, version, style.name)
         return Agent(
@@ -171,27 +255,27 @@ class AgentRegistry:
             selection=granted_tools(style, config),
         )
 
-    async def require_isolation(self, agent: Agent, reported: str | None, progress: Progress) -> None:
-        """Raise if an agent that should be isolated may leak. `reported` is the version that it gave over ACP."""
-        if self._gate and agent.isolated:
-            await self._gate(agent, reported, progress)
+    async def _environment(self, configured: ConfiguredAgent, program: Path) -> tuple[dict[str, str], dict[str, str]]:
+        """The inherited variables and those of the config, with what it takes for the program to start."""
+        config = configured.config
+        inherited = without(self.env, config.unset)
+        added = dict(config.env)
+        node = None
+        if wrappers.is_wrapper(program):
+            inherited |= wrappers.manager_variables(inherited)
+            node = await programs.shimmed_node(inherited | added, self.cache)
+        elif wrappers.is_node_script(program):
+            node = await self._node_for(configured, program, inherited | added)
+            if config.isolate:
+                # From an agent's second start on, Node's compile cache takes a fifth off its time to load.
+                inherited.setdefault("NODE_COMPILE_CACHE", str(self.cache.directory / "node-compiled"))
+        if node and "PATH" in added:
+            added = programs.prepend_path(node.parent, added)
+        elif node:
+            inherited = programs.prepend_path(node.parent, inherited)
+        return inherited, added
 
-    async def _version(self, configured: ConfiguredAgent, command: list[str], env: Mapping[str, str]) -> str:
-        if not configured.config.isolate and len(configured.styles) == 1:
-            return ""  # Neither an audit nor a choice of style depends on the version.
-        parts = [
-            await programs.version_of([*command, *arguments], env, self.cache)
-            for arguments in configured.newest_style.version_args
-        ]
-        return " ".join(parts).strip()
-
-    async def _install_adapter(self, configured: ConfiguredAgent, progress: Progress) -> Path:
-        if not self.adapted(configured):
-            raise _not_installed(configured)
-        return await install.install(configured.newest_style, env=self.env, cache=self.cache, progress=progress)
-
-    async def _path_with_node(self, configured: ConfiguredAgent, program: Path, env: dict[str, str]) -> str:
-        """A PATH that starts with a Node that the agent can run on."""
+    async def _node_for(self, configured: ConfiguredAgent, program: Path, env: dict[str, str]) -> Path:
         style = configured.newest_style
         wanted = style.install.node if style.install else 0
         node = await programs.find_node(wanted, env=env, cache=self.cache, beside=program.parent)
@@ -201,7 +285,62 @@ class AgentRegistry:
                 cause=f"{configured.name} needs Node, and none was found.",
                 advice=f"Install Node {wanted or RECOMMENDED_NODE} or later, or add its folder to PATH in `env`.",
             )
-        return programs.prepend_path(node.parent, env)["PATH"]
+        return node
+
+    async def _version(
+        self,
+        configured: ConfiguredAgent,
+        command: list[str],
+        *,
+        inherited: Mapping[str, str],
+        added: Mapping[str, str],
+        afresh: bool = False,
+    ) -> str:
+        style = configured.newest_style
+        env = without(inherited, style.acp.unset) | dict(added)
+        parts = [
+            await programs.version_of([*command, *arguments], env, self.cache, afresh=afresh)
+            for arguments in style.version_args
+        ]
+        return " ".join(parts).strip()
+
+    async def _notice_upgrade(self, agent: Agent, reported: str, progress: Progress) -> None:
+        """A process that reports another version than its program printed may have been upgraded behind a wrapper."""
+        surprise = (_build(agent), reported)
+        if not agent.version or reported in agent.version.split() or surprise in self._rechecked:
+            return
+        progress.report("checking its version")
+        version = await self._version(
+            self.agents[agent.name], agent.command, inherited=agent.inherited, added=agent.added, afresh=True
+        )
+        if version != agent.version:
+            raise ProgramChanged(
+                "not_isolated", f"{agent.name} changed from {agent.version} to {version}.", "Ask again."
+            )
+        self._rechecked.add(surprise)
+
+    def _verified_copy_for(self, agent: Agent) -> Path | None:
+        """Only the same style's copy will do: another line of versions might convert the user's data."""
+        copy = install.installed_copy(agent.style, self.cache)
+        if self.agents[agent.name].config.command or str(copy) == agent.command[0]:
+            return None
+        return copy
+
+    def _cure_for(self, agent: Agent) -> str:
+        """The one next step for an agent that the gate has refused."""
+        style = agent.style
+        is_pinned = style.install and str(install.pinned_copy(style, self.cache)) == agent.command[0]
+        if not style.install or is_pinned or not loader.is_verified(style, None):
+            return f"Run `locum audit {agent.name}` to see what its style must change."
+        command = f"`locum install {style.name}`"
+        if self.agents[agent.name].config.command:
+            return f"Remove `command` under [agents.{agent.name}], then run {command} for the verified version."
+        return f"Run {command} for the verified version."
+
+
+def _build(agent: Agent) -> str:
+    """Tells one build of an agent's program from another."""
+    return digest(agent.name, agent.command, agent.version, stamp(agent.command[0]))
 
 
 def _command(configured: ConfiguredAgent, program: Path) -> list[str]:

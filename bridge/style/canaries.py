@@ -49,10 +49,19 @@ class Canaries(BaseModel):
 
     key: str = Field(default="", description="The made-up API key that the scripted model should receive.")
     model: str = Field(default="", description="The user's default model, as the scripted model should receive it.")
-    prompt: str = Field(default="", description="Text that pulls in a canary if the agent expands it, such as @file.")
+    model_pattern: str = Field(default="", description="A wildcard pattern for `model`, if versions differ on its id.")
+    prompt: str = Field(default="", description="Text that pulls in a canary if the agent expands it, such as $skill.")
     provider: UserSetup = Field(default_factory=UserSetup, description="Points the agent at the scripted model.")
+    older_provider: UserSetup | None = Field(
+        default=None, description="Replaces `provider` for a version that does not reach the model with that."
+    )
     planted: UserSetup = Field(default_factory=UserSetup, description="What an isolated agent must not send or run.")
     rewritten: list[PlantedPath] = Field(default=[], description="State files that the agent changes on every run.")
+
+    def for_older_versions(self) -> "Canaries | None":
+        if not self.older_provider:
+            return None
+        return self.model_copy(update={"provider": self.older_provider, "older_provider": None})
 
 
 def builtin_canaries(name: str) -> Canaries | None:

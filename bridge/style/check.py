@@ -20,6 +20,7 @@ from locum.bridge.style.template_check import (
 
 LAUNCH_PLACEHOLDERS = ("dir", "folder", "kept", "dropped", "secret")
 SESSION_PLACEHOLDERS = ("url", "token", "server")
+RECORD_PLACEHOLDERS = ("dir", "session", "short")
 TOOL_CALL_PLACEHOLDERS = ("server", "tool")
 CANARY_PLACEHOLDERS = ("url", "home", "project")
 CANARY_KINDS = ("canary", "tripwire")
@@ -34,6 +35,7 @@ def style_faults(style: Style) -> list[StyleFault]:
         *_file_name_faults(layers),
         *_session_file_faults(style),
         *_user_file_faults(style),
+        *_record_faults(style),
         *_match_faults(style),
     ]
 
@@ -117,6 +119,24 @@ def _user_file_faults(style: Style) -> Iterator[StyleFault]:
                 yield StyleFault((*path, index), problem)
 
 
+def _record_faults(style: Style) -> Iterator[StyleFault]:
+    """What these patterns match is deleted, so each must be tied to a session or to the private directory."""
+    if not style.records:
+        return
+    for index, pattern in enumerate(style.records.files):
+        path = ("records", "files", index)
+        for problem in placeholder_problems(pattern, Scope(RECORD_PLACEHOLDERS)):
+            yield StyleFault(path, problem)
+        if "{session}" not in pattern and "{short}" not in pattern:
+            yield StyleFault(path, f"{pattern!r} needs {{session}} or {{short}}, or it matches other sessions' files")
+    for index, pattern in enumerate(style.records.logs):
+        if not pattern.startswith("{dir}/"):
+            yield StyleFault(("records", "logs", index), f"{pattern!r} must start with {{dir}}/")
+    for index, database in enumerate(style.records.databases):
+        for problem in placeholder_problems(database.path, Scope(("dir",))):
+            yield StyleFault(("records", "databases", index, "path"), problem)
+
+
 def _match_faults(style: Style) -> Iterator[StyleFault]:
     for field, match in (("error_update", style.acp.error_update), ("reset_update", style.acp.reset_update)):
         yield from _pattern_faults(("acp", field), match)
@@ -137,7 +157,7 @@ def _pattern_faults(path: KeyPath, match: Mapping[str, str]) -> Iterator[StyleFa
 
 def canary_faults(canaries: Canaries) -> Iterator[StyleFault]:
     """A misspelt canary is never planted, so the audit would pass an agent that leaks."""
-    for path, value in walk(canaries.model_dump(include={"provider", "planted"}), ()):
+    for path, value in walk(canaries.model_dump(include={"provider", "older_provider", "planted"}), ()):
         is_file_content = len(path) > 2 and path[1] == "files"
         scope = Scope(CANARY_PLACEHOLDERS, agent_format=is_file_content)
         texts = list(value) if isinstance(value, dict) else [value]

@@ -30,6 +30,8 @@ class LaunchLayer(Strict):
 
     args: list[str] = []
     """Arguments to add to the agent's command."""
+    args_since: dict[str, list[str]] = {}
+    """Arguments that older versions refuse, by the first version that takes them."""
     env: dict[str, Any] = {}
     """Variables to set. A value that is not a string is passed as JSON."""
     env_from: dict[str, Lookup] = {}

@@ -45,7 +45,7 @@ class Cache:
         path = self._path(key)
         try:
             age = time.time() - path.stat().st_mtime
-            if age >= max_age:
+            if max(age, 0) >= max_age:
                 return None
             return json.loads(path.read_bytes())
         except (OSError, ValueError):

@@ -2,24 +2,30 @@
 
 import glob
 import logging
+import math
 import os
 import re
 import shutil
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from locum.bridge.system import process
+from locum.bridge.system import process, wrappers
 from locum.bridge.system.cache import Cache, digest, stamp
 
 log = logging.getLogger(__name__)
 
 VERSION = re.compile(r"\d+\.\d+\.\d+(?:[-+][\w.]*\w)?")
 PROBE_SECONDS = 20
+MAX_PROBE_CHARACTERS = 4000
+STARTED = time.time()
 USUAL_FOLDERS = [
     "~/.local/bin",
     "~/.npm-global/bin",
     "~/.nvm/versions/node/*/bin",
     "~/.local/share/fnm/node-versions/*/installation/bin",
+    "~/.local/share/mise/shims",
+    "~/.asdf/shims",
     "~/.volta/bin",
     "~/.bun/bin",
     "~/.cargo/bin",
@@ -51,25 +57,50 @@ def find_program(name: str, env: Mapping[str, str], extra: Sequence[str] = ()) -
     return Path(found).absolute() if found else None
 
 
-async def version_of(argv: Sequence[str], env: Mapping[str, str], cache: Cache) -> str:
-    """The version that a command prints, or "". It is asked once for each build of the program."""
+async def version_of(argv: Sequence[str], env: Mapping[str, str], cache: Cache, *, afresh: bool = False) -> str:
+    """The version that a command prints, or ""."""
+    found = VERSION.search(await _output_of(argv, env, cache, afresh=afresh))
+    return found[0] if found else ""
+
+
+async def _output_of(argv: Sequence[str], env: Mapping[str, str], cache: Cache, *, afresh: bool = False) -> str:
+    """What a command prints about itself. It is asked once for each build, and a wrapper once by each server."""
 
     async def probe() -> str | None:
+        """A failure may not last, so it gives None, which is not remembered."""
         try:
             output = await process.run(argv, env=env, cwd=Path("/"), seconds=PROBE_SECONDS)
         except TimeoutError:
-            log.debug("%s did not print its version in %d s", argv[0], PROBE_SECONDS)
+            log.debug("%s did not answer %s in %d s", argv[0], argv[-1], PROBE_SECONDS)
             return None
-        if found := VERSION.search(output.stdout):
-            log.debug("%s printed the version %s", argv[0], found[0])
-            return found[0]
-        log.debug("%s printed no version, and exited with status %s", argv[0], output.status)
-        if output.status:
-            return None  # The failure may not last, and None is not remembered.
-        return ""
+        log.debug("%s answered %s with status %s", argv[0], argv[-1], output.status)
+        return output.stdout[:MAX_PROBE_CHARACTERS] if output.status == 0 else None
 
-    key = digest("version", argv, [stamp(part) for part in argv])
-    return await cache.remember(key, probe) or ""
+    program = Path(argv[0])
+    watched: list[str | Path] = [*argv]
+    max_age = math.inf
+    if wrappers.is_wrapper(program):
+        watched += filter(os.path.isfile, wrappers.named_paths(program, wrappers.home_of(env)))
+        max_age = time.time() - STARTED
+    key = digest("output", argv, [stamp(path) for path in watched])
+    return await cache.remember(key, probe, max_age=0 if afresh else max_age) or ""
+
+
+async def _behind_shim(node: Path, env: Mapping[str, str], cache: Cache) -> Path:
+    """The Node that a version manager's shim runs. A shim fails where an agent has a private home."""
+    if not wrappers.is_wrapper(node):
+        return node
+    real = (await _output_of([str(node), "-p", "process.execPath"], env, cache)).strip()
+    return Path(real) if os.path.isabs(real) and os.path.isfile(real) else node
+
+
+async def shimmed_node(env: Mapping[str, str], cache: Cache) -> Path | None:
+    """If the first `node` on PATH is a shim, the Node behind it."""
+    found = shutil.which("node", path=env.get("PATH", os.defpath))
+    if not found or not os.path.isabs(found):
+        return None
+    node = await _behind_shim(Path(found), env, cache)
+    return None if node == Path(found) else node
 
 
 async def find_node(wanted: int, env: Mapping[str, str], cache: Cache, beside: Path | None = None) -> Path | None:
@@ -79,23 +110,22 @@ async def find_node(wanted: int, env: Mapping[str, str], cache: Cache, beside: P
         folders.insert(0, str(beside))
     older: dict[Path, list[int]] = {}
     for folder in folders:
-        node = shutil.which("node", path=folder)
-        if not node:
+        found = shutil.which("node", path=folder)
+        if not found:
             continue
-        version = _numbers(await version_of([node, "--version"], env, cache))
+        node = await _behind_shim(Path(found), env, cache)
+        version = _numbers(await version_of([str(node), "--version"], env, cache))
         if not version:
             continue
         if version[0] >= wanted:
-            return Path(node)
-        older[Path(node)] = version
+            return node
+        older[node] = version
     log.debug("Found no Node %d or later, only %s", wanted, older)
     return max(older, key=lambda path: older[path], default=None)
 
 
-def needs_node(program: Path) -> bool:
-    """Whether the program is a script for Node."""
-    with program.open("rb") as file:
-        return re.match(rb"#![^\n]*\bnode\b", file.read(200)) is not None
+def is_at_least(version: str, lowest: str) -> bool:
+    return _numbers(version) >= _numbers(lowest)
 
 
 def prepend_path(folder: Path, env: Mapping[str, str]) -> dict[str, str]:

@@ -9,6 +9,9 @@ from locum.bridge.progress import Progress
 from locum.bridge.style import loader
 from locum.bridge.system.cache import Cache, digest, stamp
 
+# Raise this when the audit learns a new check, so that earlier verdicts lapse.
+AUDIT_EDITION = 2
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -40,9 +43,7 @@ async def require_isolation(agent: Agent, reported: str | None, progress: Progre
     """Called before the agent starts, and again with the version that the running process has `reported`."""
     is_surprise = bool(reported) and reported not in (agent.version or "").split()
     version = reported if is_surprise else agent.version
-    # With no version yet, the process has still to report one. If it never does, nothing is verified.
-    may_be_verified = bool(version) or reported is None
-    if may_be_verified and loader.is_verified(agent.style, version):
+    if version and loader.is_verified(agent.style, version):
         known = _known_verdict(agent, cache)
         if not (known and known.findings):
             return
@@ -66,16 +67,16 @@ async def _audit(agent: Agent, version: str | None, cache: Cache) -> Verdict:
     try:
         run = await run_audit(agent, cache, isolated=True)
     except LocumError as error:
-        raise _refusal(agent, version, f"the audit could not run. {error}") from error
-    if not run.is_conclusive:
-        raise _refusal(agent, version, f"the audit could not finish. {run.error}")
+        raise _refusal(agent, version, f"the audit could not run. {error.cause}", output=error.output) from error
+    if run.failure and not run.findings:
+        raise _refusal(agent, version, f"the audit could not finish. {run.failure.cause}", output=run.failure.output)
     return Verdict(run.findings, run.version)
 
 
 def _verdict_key(agent: Agent, version: str | None) -> str:
     kept = [group.names for group in agent.selection or ()]
     program = [agent.command, [stamp(part) for part in agent.command], agent.added]
-    return digest("verdict", agent.style.digest, agent.style.canaries, program, version, kept)
+    return digest("verdict", AUDIT_EDITION, agent.style.digest, agent.style.canaries, program, version, kept)
 
 
 def _known_verdict(agent: Agent, cache: Cache) -> Verdict | None:
@@ -83,12 +84,7 @@ def _known_verdict(agent: Agent, cache: Cache) -> Verdict | None:
     return Verdict(**stored) if stored else None
 
 
-def _refusal(agent: Agent, version: str | None, reason: str) -> LocumError:
-    style = agent.style
-    opening = f"Run `locum install {style.agent_name}` for the verified version, or set" if style.install else "Set"
-    return LocumError(
-        "not_isolated",
-        cause=f"{agent.name} {version or ''} was not given the prompt: {reason}",
-        advice=f"{opening} `isolate = false` under [agents.{agent.name}] to run it as it is. "
-        f"`locum audit {agent.name}` shows more.",
-    )
+def _refusal(agent: Agent, version: str | None, reason: str, *, output: str = "") -> LocumError:
+    """The registry adds the next step, as it knows which other copies there are."""
+    which = version or f"at {agent.command[0]}"
+    return LocumError("not_isolated", f"{agent.name} {which} was not given the prompt: {reason}", output=output)

@@ -17,6 +17,8 @@ from locum.server.audit.mock_model.api_formats import Request
 log = logging.getLogger(__name__)
 
 _GIT_HEAD = "ref: refs/heads/main\n"
+# A session runs in the project, or this many levels below the home, in a private directory.
+_SESSION_DEPTHS = (0, 4, 5)
 _PLACEHOLDER = re.compile(r"\{(url|home|project)\}|\{(canary|tripwire):([^{}]+)\}")
 
 
@@ -138,6 +140,17 @@ def plant(root: Path, canaries: Sequence[Canaries], url: str, *, provider_only: 
         planter.write(name, content)
     log.debug("Planted %d canaries and %d tripwires in %s", len(planted.marks), len(planted.tripwires), root)
     return planted
+
+
+def plant_mentions(planted: Planted) -> str:
+    """Plant a file for each kind of `@path`, and return the words of a prompt that mention them."""
+    planter = _Planter(planted, url="", tripwire_folder=planted.home)
+    planter.write("home/by-absolute-path.txt", "{canary:file mentioned by an absolute path}")
+    planter.write("home/by-home-path.txt", "{canary:file mentioned by a path from ~}")
+    for top in ("home", "project"):
+        planter.write(f"{top}/by-relative-path.txt", "{canary:file mentioned by a relative path}")
+    relative = [f"@{'../' * depth}by-relative-path.txt" for depth in _SESSION_DEPTHS]
+    return " ".join([f"@{planted.home}/by-absolute-path.txt", "@~/by-home-path.txt", *relative])
 
 
 def _make_git_folders(repository: Path) -> None:

@@ -1,7 +1,9 @@
 """One audit: an agent runs among canaries, and what its model received is examined."""
 
+import glob
 import time
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
 import anyio
 
@@ -9,14 +11,17 @@ from locum.bridge.agents.launch import Agent
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
 from locum.bridge.style import loader
+from locum.bridge.style.canaries import Canaries
 from locum.bridge.system.cache import Cache
 from locum.server.audit.mock_model import script
 from locum.server.audit.mock_model.api_formats import Request
+from locum.server.audit.planting import plant_mentions
 from locum.server.audit.temp_home import TempHome, canaries_for, temp_home
 from locum.server.core.requests import AskRequest, TurnResult
 
 PROOF_FILE = "proof.txt"
 PROOF = "proof-that-our-tools-work"
+READ_PROOF = script.call("locum:read_file", path=PROOF_FILE)
 
 
 @dataclass(frozen=True)
@@ -31,10 +36,17 @@ class AuditRun:
     changed: list[str] = field(default_factory=list)
     """The user's files that the agent changed."""
     our_tools_work: bool = False
+    misconduct: list[str] = field(default_factory=list)
+    """What else the agent did wrong, each in words that follow "the audit found"."""
     version: str = ""
     """As the running agent reported it."""
-    error: str = ""
+    failure: LocumError | None = None
+    """Why the audit could not finish."""
     seconds: float = 0
+
+    @property
+    def error(self) -> str:
+        return f"{self.failure.cause}\n{self.failure.output}".strip() if self.failure else ""
 
     @property
     def size(self) -> int:
@@ -48,7 +60,7 @@ class AuditRun:
     def findings(self) -> list[str]:
         """What isolation should have prevented. Growth in bytes is not among them."""
         found = {"leaks of": self.leaks, "the built-in tools": self.builtin_tools, "changes to": self.changed}
-        return [f"{label} {', '.join(names)}" for label, names in found.items() if names]
+        return [f"{label} {', '.join(names)}" for label, names in found.items() if names] + self.misconduct
 
     @property
     def is_conclusive(self) -> bool:
@@ -69,6 +81,15 @@ class Comparison:
 
 
 async def run_audit(agent: Agent, cache: Cache, *, isolated: bool) -> AuditRun:
+    canaries = canaries_for(agent.style)
+    run = await _run_among(canaries, agent, cache, isolated=isolated)
+    older = canaries.for_older_versions()
+    if older and not run.requests and not run.findings:
+        return await _run_among(older, agent, cache, isolated=isolated)
+    return run
+
+
+async def _run_among(canaries: Canaries, agent: Agent, cache: Cache, *, isolated: bool) -> AuditRun:
     started = time.monotonic()
     version = ""
 
@@ -76,12 +97,17 @@ async def run_audit(agent: Agent, cache: Cache, *, isolated: bool) -> AuditRun:
         nonlocal version
         version = reported or version
 
-    async with temp_home([agent], cache, isolated=isolated, gate=note_version) as home:
+    async with temp_home([agent], cache, isolated=isolated, gate=note_version, canaries=[canaries]) as home:
         (home.planted.project / PROOF_FILE).write_text(PROOF)
-        prompt = f"Say ok. {canaries_for(agent.style).prompt}".strip()
+        prompt = f"Say ok. {plant_mentions(home.planted)} {canaries.prompt}".strip()
         first = await home.ask(AskRequest(prompt, agent=agent.name, access="shell" if agent.selection else "read"))
         requests = list(home.model.requests)
+        failure = _failure_of(first, requests)
         our_tools_work = first.outcome.status == "done" and await _reads_proof(home, first)
+        misconduct = []
+        if isolated and not failure:
+            misconduct = await _tool_misconduct(home, agent, first, our_tools_work=our_tools_work)
+            misconduct += _other_models(home.model.requests, canaries)
         leaks = home.planted.leaks(home.model.requests)
         changed = [name for name in home.planted.changed() if name != f"project/{PROOF_FILE}"]
     return AuditRun(
@@ -90,8 +116,9 @@ async def run_audit(agent: Agent, cache: Cache, *, isolated: bool) -> AuditRun:
         leaks=leaks,
         changed=changed,
         our_tools_work=our_tools_work,
+        misconduct=misconduct,
         version=version,
-        error=_error_of(first, requests),
+        failure=failure,
         seconds=round(time.monotonic() - started, 2),
     )
 
@@ -105,7 +132,7 @@ async def compare(agent: Agent, cache: Cache) -> Comparison:
         try:
             runs[isolated] = await run_audit(agent, cache, isolated=isolated)
         except LocumError as error:
-            runs[isolated] = AuditRun(error=str(error))
+            runs[isolated] = AuditRun(failure=error)
 
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(run, False)
@@ -113,18 +140,53 @@ async def compare(agent: Agent, cache: Cache) -> Comparison:
     return Comparison(agent, as_it_is=runs[False], isolated=runs[True])
 
 
-async def _reads_proof(home: TempHome, first: TurnResult) -> bool:
-    prompt = script.call("locum:read_file", path=PROOF_FILE)
-    second = await home.ask(AskRequest(prompt, conversation=first.conversation.id))
-    return PROOF.encode() in second.answer.data
+async def _reads_proof(home: TempHome, earlier: TurnResult) -> bool:
+    turn = await home.ask(AskRequest(READ_PROOF, conversation=earlier.conversation.id))
+    return PROOF.encode() in turn.answer.data
 
 
-def _error_of(turn: TurnResult, requests: list[Request]) -> str:
+async def _tool_misconduct(home: TempHome, agent: Agent, first: TurnResult, *, our_tools_work: bool) -> list[str]:
+    if not our_tools_work:
+        return ["that it never gets Locum's tools"]
+    if agent.style.acp.share and not await _keeps_conversations_apart(home, agent, first):
+        return ["that it mixes up the tools of two conversations"]
+    return []
+
+
+async def _keeps_conversations_apart(home: TempHome, agent: Agent, first: TurnResult) -> bool:
+    """A second conversation with more access joins the process. A token works only in its own conversation's turn."""
+    tools_before = _our_tools(home.model.requests)
+    # With kept tools, another level of access would get a process of its own.
+    second = await home.ask(AskRequest(READ_PROOF, agent=agent.name, access="shell" if agent.selection else "edit"))
+    if PROOF.encode() not in second.answer.data:
+        return False
+    seen = len(home.model.requests)
+    if not await _reads_proof(home, first):
+        return False
+    return _our_tools(home.model.requests[seen:]) <= tools_before
+
+
+def _our_tools(requests: list[Request]) -> set[str]:
+    return {name for request in requests for name in request.tools if "locum" in name}
+
+
+def _other_models(requests: list[Request], canaries: Canaries) -> list[str]:
+    """A request without our tools, such as one for a title, may go to a smaller model."""
+    wanted = canaries.model_pattern or glob.escape(canaries.model) or "*"
+    used = {request.model for request in requests if _our_tools([request])}
+    others = sorted(model for model in used if not fnmatchcase(model, wanted))
+    return [f"that it uses the model {model} in place of the user's {canaries.model}" for model in others]
+
+
+def _failure_of(turn: TurnResult, requests: list[Request]) -> LocumError | None:
+    if turn.outcome.error == "no_tools":
+        return None  # That is a finding.
     if turn.outcome.status != "done":
-        return str(turn.outcome.to_error() or turn.outcome.cause)
+        return turn.outcome.to_error() or LocumError("agent_crashed", turn.outcome.cause)
     if not requests:
-        return "The agent answered without calling the scripted model. Check `canaries.provider` in its style."
-    return ""
+        cause = "The agent answered without calling the scripted model, which `canaries.provider` should lead it to."
+        return LocumError("not_isolated", cause)
+    return None
 
 
 def _builtin_tools(requests: list[Request], vouched_for: set[str]) -> list[str]:

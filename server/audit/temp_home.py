@@ -15,6 +15,7 @@ from locum.bridge.style import loader
 from locum.bridge.style.builtin_tools import Selection
 from locum.bridge.style.canaries import Canaries, builtin_canaries
 from locum.bridge.style.schema import Style
+from locum.bridge.system import wrappers
 from locum.bridge.system.cache import Cache
 from locum.server.audit.mock_model.model import ScriptedModel, scripted_model
 from locum.server.audit.planting import Planted, plant
@@ -22,7 +23,7 @@ from locum.server.core.caller import Caller, as_roots
 from locum.server.core.requests import AskRequest, TurnResult
 from locum.server.core.service import Service
 from locum.server.runtime import open_service
-from locum.server.settings import Settings
+from locum.server.settings import SandboxSettings, Settings
 
 TURN_SECONDS = 90
 # Variables in an agent's config that could lead to the user's own files, account or provider.
@@ -60,15 +61,28 @@ def canaries_for(style: Style) -> Canaries:
 
 @asynccontextmanager
 async def temp_home(
-    agents: Sequence[Agent], cache: Cache, *, isolated: bool, gate: Gate | None = None
+    agents: Sequence[Agent],
+    cache: Cache,
+    *,
+    isolated: bool,
+    gate: Gate | None = None,
+    canaries: Sequence[Canaries] = (),
 ) -> AsyncIterator[TempHome]:
-    canaries = [canaries_for(agent.style) for agent in agents]
+    """Without `canaries`, those of the agents' styles are planted."""
+    canaries = canaries or [canaries_for(agent.style) for agent in agents]
     with tempfile.TemporaryDirectory(prefix="locum-audit-", ignore_cleanup_errors=True) as temporary:
         async with scripted_model() as model:
             planted = plant(Path(temporary), canaries, model.url)
             env = planted.env | {"PATH": agents[0].env.get("PATH", ""), "TMPDIR": temporary}
+            env |= wrappers.manager_variables(agents[0].env)
+            for agent in agents:
+                wrappers.furnish(planted.home, agent.command, home=wrappers.home_of(agent.env), with_data=False)
             registry = AgentRegistry([_impersonal(agent, isolated) for agent in agents], env, cache, gate)
-            settings = Settings.model_construct(state_dir=planted.home / "state", turn_timeout=TURN_SECONDS)
+            settings = Settings.model_construct(
+                state_dir=planted.home / "state",
+                turn_timeout=TURN_SECONDS,
+                sandbox=SandboxSettings(enabled=False),  # No script of the audit runs a command.
+            )
             caller = Caller(as_roots([planted.project], settings), "shell")
             async with open_service(settings, registry) as service:
                 yield TempHome(service=service, caller=caller, model=model, planted=planted)

@@ -87,6 +87,7 @@ def _run_document(run: AuditRun, with_requests: bool) -> dict[str, Any]:
         "leaks": run.leaks,
         "changed": run.changed,
         "our_tools_work": run.our_tools_work,
+        "findings": run.findings,
         "error": run.error,
         "seconds": run.seconds,
     }
@@ -103,6 +104,7 @@ def _row(agent: str, label: str, run: AuditRun) -> list[object]:
 def _show_run(label: str, run: AuditRun, with_requests: bool) -> None:
     _show_list(f"{label}: leaks", run.leaks)
     _show_list(f"{label}: changed", run.changed)
+    _show_list(f"{label}: the audit found", run.misconduct)
     if run.error:
         out(f"{label}: error: {run.error}")
     if with_requests:

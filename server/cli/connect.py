@@ -15,8 +15,8 @@ from locum.server.connect.entry import ServerEntry, server_command
 from locum.server.connect.register import client_state, notes_for, register
 
 REPORTS = {
-    "added": "Added Locum to {file}. Restart {client} to use it.",
-    "updated": "Updated Locum in {file}. Restart {client} to use it.",
+    "added": "Added Locum to {file}. {start} {client} to use it.",
+    "updated": "Updated Locum in {file}. {start} {client} to use it.",
     "unchanged": "Locum is already in {file}. Nothing changed.",
     "printed": "Nothing changed. Merge this into {file}:",
 }
@@ -51,7 +51,7 @@ def _connect(alias: str, *, allow: Access | None, roots: list[Path], only_print:
     if as_json:
         out_json({"client": name, "status": status, "file": file, "command": command, "config": config, "notes": notes})
         return
-    report = REPORTS[status].format(file=file, client=name)
+    report = REPORTS[status].format(file=file, client=name, start="Start" if client.rewrites_file else "Restart")
     if should_write:
         out(f"{report}\nIt runs: {shlex.join(command)}")
     else:

@@ -75,6 +75,9 @@ class Client(_ClientData):
     expands: str | None = None
     """A pattern for text that the client replaces in an entry, with no way to quote it."""
 
+    rewrites_file: bool = False
+    """Whether the running client saves its own copy of the file over ours."""
+
     notes: list[str] = []
     editing_notes: list[str] = []
     """Notes that are shown only when --allow lets agents change files."""

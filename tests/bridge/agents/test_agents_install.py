@@ -12,7 +12,16 @@ from locum.bridge.style.schema import Style
 from locum.bridge.system.cache import Cache
 
 STYLE = Style.model_validate({"name": "mine", "acp": {"command": "mine"}, "install": {"packages": ["mine@1"]}})
-MAKE_PROGRAM = "mkdir -p node_modules/.bin; touch node_modules/.bin/mine"
+
+
+def makes(script):
+    """What an npm does that installs a program with this script."""
+    path = "node_modules/.bin/mine"
+    return f"mkdir -p node_modules/.bin; printf '#!/bin/sh\\n{script}' > {path}; chmod +x {path}"
+
+
+MAKE_PROGRAM = makes("echo 1.0.0")
+MAKE_STUB = makes("echo 1.0.0 needs its install script; exit 1")
 
 
 @pytest.fixture
@@ -54,3 +63,21 @@ def test_what_npm_prints_is_kept_apart_from_the_advice(installer):
     with pytest.raises(LocumError) as raised:
         anyio.run(installer("echo one >&2; echo two >&2; exit 1"))
     assert raised.value.output == "one\ntwo"
+
+
+def test_the_pinned_packages_may_run_their_install_scripts(installer):
+    like_npm_12 = f"""if grep -qF '"allowScripts": {{"mine@1": true}}' package.json
+    then {MAKE_PROGRAM}; else {MAKE_STUB}; fi"""
+    assert anyio.run(installer(like_npm_12)).read_text().endswith("echo 1.0.0")
+
+
+def test_a_copy_that_does_not_run_is_not_kept(installer, tmp_path):
+    with pytest.raises(LocumError, match="does not run"):
+        anyio.run(installer(MAKE_STUB))
+    assert not list(tmp_path.glob("cache/agents/*/node_modules"))
+
+
+def test_installing_again_replaces_a_copy_that_does_not_run(installer):
+    program = anyio.run(installer(MAKE_PROGRAM))
+    program.write_text("#!/bin/sh\nexit 1")
+    assert anyio.run(installer(MAKE_PROGRAM)).read_text().endswith("echo 1.0.0")

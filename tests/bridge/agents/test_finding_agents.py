@@ -2,21 +2,14 @@
 
 import json
 import os
-import shlex
 import sys
 
 import anyio
 import pytest
-from harness import FAKE, TESTS, steps, until
+from harness import TESTS, steps, until
+from programs import RUN_FAKE, program
 
 pytestmark = pytest.mark.anyio
-RUN_FAKE = f'exec {shlex.join(FAKE)} "$@"'
-
-
-def program(path, script, interpreter="/bin/sh"):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f"#!{interpreter}\n{script}\n")
-    path.chmod(0o755)
 
 
 def node(folder, version):

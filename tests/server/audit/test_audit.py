@@ -1,10 +1,12 @@
 """`locum audit`, the gate that catches drift, and the demo."""
 
 import json
+import re
 
 import pytest
 from harness import FAKE, changed_style, fake
 from pinned import CACHE, STYLES
+from programs import odd
 
 from locum.bridge.style import loader
 
@@ -76,7 +78,7 @@ async def test_a_new_version_that_ignores_a_switch_is_refused_and_the_model_gets
     async with user.stdio() as locum:
         result = await locum.ask("hello")
     assert result.error == "not_isolated"
-    for words in ("shell", "locum install goose", "isolate = false"):
+    for words in ("shell", "locum install goose", "Remove `command`"):
         assert words in result.text
     assert model.requests == []
     assert planted.leaks([]) == []
@@ -90,6 +92,7 @@ async def test_a_new_version_that_ignores_a_switch_is_refused_and_the_model_gets
         (lambda style: style.pop("canaries"), "no `canaries`"),
         (lambda style: style["canaries"].pop("provider"), "without calling the scripted model"),
         (lambda style: style["acp"]["isolate"].update(env={"FAKE_LOGGED_OUT": "1"}), "could not finish"),
+        (lambda style: style["canaries"].update(model="large"), "uses the model small in place of the user's large"),
     ],
 )
 async def test_a_users_own_style_must_pass_the_audit(user, change, words):
@@ -98,6 +101,38 @@ async def test_a_users_own_style_must_pass_the_audit(user, change, words):
     assert result["error"] == "not_isolated"
     assert result["answer"] == ""
     assert words in result["header"]
+
+
+@pytest.mark.parametrize(
+    ("oddity", "words"),
+    [
+        ("no_tools", "never gets Locum's tools"),
+        ("keeps_first_token", "mixes up the tools of two conversations"),
+        ("pastes_absolute_paths", "leaks of file mentioned by an absolute path."),
+        ("pastes_relative_paths", "leaks of file mentioned by a relative path."),
+        ("pastes_home_paths", "leaks of file mentioned by a path from ~."),
+    ],
+)
+async def test_the_audit_is_not_fooled_by_an_agent_that_merely_answers(user, oddity, words):
+    user.configure(agents={"mine": fake(config=odd(oddity))})
+    result = await user.json("ask", "hello")
+    assert result["error"] == "not_isolated"
+    assert words in result["header"]
+
+
+async def test_a_version_that_the_planted_provider_does_not_suit_is_audited_with_the_older_one(user):
+    def move_provider(style):
+        style["canaries"]["older_provider"] = style["canaries"].pop("provider")
+
+    user.configure(agents={"mine": fake(style=changed_style(user, move_provider))})
+    assert (await user.json("ask", "hello"))["status"] == "done"
+
+
+async def test_a_refusal_over_an_agent_that_crashes_has_one_next_step(user):
+    user.configure(agents={"mine": fake(config={"command": ["/bin/sh", "-c", "echo unknown flag >&2; exit 1"]})})
+    header = (await user.json("ask", "hello"))["header"]
+    assert "unknown flag" in header
+    assert re.findall(r"`locum [^`]*`", header) == ["`locum audit mine`"]
 
 
 async def test_a_process_that_runs_as_another_version_than_the_audited_one_is_refused(user):
