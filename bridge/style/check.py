@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 
+from locum.bridge.style.answer_quirks import Sign
 from locum.bridge.style.canaries import Canaries
 from locum.bridge.style.schema import LaunchLayer, Style
 from locum.bridge.style.template_check import (
@@ -140,6 +141,13 @@ def _record_faults(style: Style) -> Iterator[StyleFault]:
 def _match_faults(style: Style) -> Iterator[StyleFault]:
     for field, match in (("error_update", style.acp.error_update), ("reset_update", style.acp.reset_update)):
         yield from _pattern_faults(("acp", field), match)
+    yield from _sign_faults(("acp", "signs"), style.acp.signs)
+    for index, record in enumerate(style.acp.records):
+        yield from _sign_faults(("acp", "records", index, "signs"), record.signs)
+    for index, match in enumerate(style.acp.our_calls):
+        yield from _pattern_faults(("acp", "our_calls", index), match)
+    if check := style.acp.image_check:
+        yield from _pattern_faults(("acp", "image_check"), {"text_only": check.text_only})
     for index, match in enumerate(style.tools.ours):
         path = ("tools", "ours", index)
         yield from _pattern_faults(path, match)
@@ -147,6 +155,11 @@ def _match_faults(style: Style) -> Iterator[StyleFault]:
             for name in NAME_IN_PATTERN.findall(pattern):
                 if problem := unknown_placeholder(name, Scope(TOOL_CALL_PLACEHOLDERS)):
                     yield StyleFault((*path, key), problem)
+
+
+def _sign_faults(path: KeyPath, signs: list[Sign]) -> Iterator[StyleFault]:
+    for index, sign in enumerate(signs):
+        yield from _pattern_faults((*path, index, "when"), sign.when)
 
 
 def _pattern_faults(path: KeyPath, match: Mapping[str, str]) -> Iterator[StyleFault]:

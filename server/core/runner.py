@@ -189,7 +189,8 @@ class TurnRunner:
 
     async def _lost_history(self, session: Session) -> str | None:
         conversation = self._turn.conversation
-        if not conversation.session_id or (session.has_history and session.id == conversation.session_id):
+        is_resumed = session.has_history and conversation.session_id in (session.id, session.copy_of)
+        if not conversation.session_id or is_resumed:
             return None
         return prompt.history(await self._store.exchanges(conversation.id))
 
