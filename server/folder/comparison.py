@@ -74,9 +74,7 @@ def _since_merge_base(git: Git, base: str) -> Comparison:
     notes = []
     nearest = branches.lead(git, over=base)
     if nearest and nearest.base != base and base != branches.current_branch(git.dirs):
-        notes.append(
-            f'{base} is behind {nearest.base}. base="{nearest.base}" leaves out the commits that are in there.'
-        )
+        notes.append(f'Some of this is already in {nearest.base}. base="{nearest.base}" leaves that out.')
     return Comparison(title, start, "files", commits=(head, f"^{other}"), notes=tuple(notes))
 
 

@@ -159,12 +159,11 @@ class ProjectRules:
     def _is_exempt(self, folder: str, name: str) -> bool:
         if self._rules.lifts(folder, is_folder=True):
             return _is_like_configuration(name) or self._ignores_ever.matches_all_in(folder)
+        if name not in names.DEPENDENCY_FOLDERS:
+            return False
         # A project may keep its own files in a folder called `build`, and then it tracks some of them.
-        return name in names.DEPENDENCY_FOLDERS and self._holds_only_ignored(folder)
-
-    def _holds_only_ignored(self, folder: str) -> bool:
         tree = self._ignores_ever.tree_of(folder)
-        return self._ignores_ever.matches_all_in(folder) and relative_to(folder, tree.top) not in tree.tracked.folders
+        return relative_to(folder, tree.top) not in tree.tracked.folders
 
     @cached_property
     def _ignores_ever(self) -> GitIgnores:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from itertools import groupby
 
 from locum.bridge.errors import LocumError
-from locum.server.folder import branches
+from locum.server.folder import branches, filters
 from locum.server.folder.branches import SHORT_ID
 from locum.server.folder.commits import Commit, list_commits
 from locum.server.folder.comparison import find_commit
@@ -71,6 +71,9 @@ def _blame(scope: Scope, first: int, count: int) -> str:
     total = data.removesuffix(b"\n").count(b"\n") + 1 if data else 0
     if not scope.folder.tracks(scope.name):
         return f"{quoted(scope.name)} is not in git yet, so no commit is behind its lines."
+    if filters.filters_of(scope.git, [scope.pathspec]):
+        cause = f"{quoted(scope.name)} is behind a git filter, which is not run, so its lines cannot be traced."
+        raise LocumError("bad_input", cause, "Leave `line` out for its log.")
     if first > total:
         raise LocumError("bad_input", f"{quoted(scope.name)} ends at line {total}.", "Ask for an earlier `line`.")
     last = min(first + count - 1, total)

@@ -31,7 +31,7 @@ class _Memory:
 
     rules: ProjectRules | None = None
     """Set in a snapshot."""
-    shown_folders: dict[str, bool] = field(default_factory=dict)
+    reachable: dict[str, bool] = field(default_factory=dict)
     """Filled in a snapshot."""
     mask_rules: ProjectRules | None = None
     """The rules as they were before the latest command."""
@@ -114,11 +114,11 @@ class Folder:
         """Whether a file that a listing names may be shown. A link is judged by its own name only."""
         path = os.path.join(self._origin, name)
         rules = self._project_rules()
-        shown_folders = self._memory.shown_folders if self._memory.rules else {}
+        reachable = self._memory.reachable if self._memory.rules else {}
         parent = os.path.dirname(path)
-        if parent not in shown_folders:
-            shown_folders[parent] = self._shows_entries_of(parent, rules)
-        if not shown_folders[parent]:
+        if parent not in reachable:
+            reachable[parent] = self._is_reachable(parent, rules)
+        if not reachable[parent]:
             return False
         if self._rules.hides(path, is_folder=False) or self._rules.is_private(path):
             return False
@@ -146,7 +146,7 @@ class Folder:
                 for name in (*folder_names, *file_names):
                     entry = self._location.as_original(f"{parent}/{name}")
                     is_folder = name in folder_names and not os.path.islink(f"{parent}/{name}")
-                    is_shown = folder._shows_entries_of(entry, rules) if is_folder else folder.shows(entry)
+                    is_shown = folder._shows_folder(entry, rules) if is_folder else folder.shows(entry)
                     if not is_shown:
                         return Path(self._location.on_disk(entry))
         return None
@@ -206,13 +206,17 @@ class Folder:
     def _project_rules(self) -> ProjectRules:
         return self._memory.rules or ProjectRules(self._rules, self._location, self._is_made_by_agent)
 
-    def _shows_entries_of(self, folder: str, rules: ProjectRules) -> bool:
+    def _shows_folder(self, folder: str, rules: ProjectRules) -> bool:
+        return self._is_reachable(folder, rules) and not rules.why_hidden(folder, is_folder=True)
+
+    def _is_reachable(self, folder: str, rules: ProjectRules) -> bool:
+        """The project's own rules are not asked here, because the user may lift them for one file in the folder."""
         try:
             real = self._walk(folder, folder, rules)
         except LocumError:
             return False
         # A listing follows no links, so a name that leads through one is not the file that was listed.
-        if real != folder or rules.why_hidden(folder, is_folder=True):
+        if real != folder:
             return False
         # The folder of a deleted file may be gone too, and then the walk cannot tell that it was a folder.
         return not self._rules.hides(folder, is_folder=True)

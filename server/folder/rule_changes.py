@@ -7,7 +7,7 @@ from locum.server.folder.hidden import HiddenRules
 from locum.server.folder.kept_rules import Record
 from locum.server.folder.location import Location
 from locum.server.folder.patterns import is_within, normalize
-from locum.server.folder.rule_files import read_text, user_settings
+from locum.server.folder.rule_files import read_rules, user_settings
 
 
 def before_edit(rules: HiddenRules, location: Location, path: str) -> None:
@@ -19,7 +19,7 @@ def before_edit(rules: HiddenRules, location: Location, path: str) -> None:
         affected += rules.finder.beneath(path)
     for rule_file in affected:
         original = location.as_original(rule_file)
-        rules.kept.keep(original, read_text(original))
+        rules.kept.keep(original, read_rules(original))
 
 
 def before_command(rules: HiddenRules, location: Location, folder: str) -> None:
@@ -34,7 +34,7 @@ def after_command(rules: HiddenRules, location: Location, folder: str) -> None:
 
 def _record(rules: HiddenRules, location: Location, folder: str) -> Record:
     paths = [*rules.finder.beneath(folder), *_rule_files_above(rules, location, folder)]
-    texts = {location.as_original(path): read_text(path) for path in paths}
+    texts = {location.as_original(path): read_rules(path) for path in paths}
     return Record({path: text for path, text in texts.items() if text}, location.as_original(folder))
 
 

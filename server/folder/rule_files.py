@@ -1,5 +1,6 @@
 """Reads the files that hide other files: ignore files, and settings with rules such as `Read(./secrets/**)`."""
 
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -28,6 +29,15 @@ def read_text(path: str) -> str:
         return ""
     text = Text.decode(data)
     return text.body if text else os.fsdecode(data)
+
+
+def read_rules(path: str) -> str:
+    """The text of a rule file. A settings file is reduced to its deny rules, since the rest may hold keys."""
+    text = read_text(path)
+    if not path.endswith(".json"):
+        return text
+    rules = [rule for rule in _deny_rules(text) if READ_RULE.fullmatch(rule)]
+    return json.dumps({"permissions": {"deny": rules}}) if rules else ""
 
 
 @lru_cache(maxsize=1024)

@@ -197,3 +197,11 @@ async def test_what_git_prints_when_it_fails_is_kept_apart_from_the_advice(proje
     assert "bad config line" in caught.value.output
     assert caught.value.cause == "git failed."
     assert caught.value.advice == "Use read_file and search_files instead."
+
+
+async def test_a_git_that_was_planted_in_the_project_does_not_run(project):
+    project.commit({"bin/git": f"#!/bin/sh\n: > {project.path}/ran\n"})
+    (project.path / "bin/git").chmod(0o755)
+    project.env["PATH"] = f"{project.path}/bin:{project.env['PATH']}"
+    await project.call("show_changes")
+    assert not (project.path / "ran").exists()

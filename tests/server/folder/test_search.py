@@ -60,7 +60,7 @@ async def test_a_glob_may_not_lead_outside(project, glob):
 
 
 @pytest.mark.parametrize("in_git", [True, False])
-async def test_gitignore_holds_against_any_glob_and_from_above_the_folder(project, in_git):
+async def test_gitignore_holds_against_a_wildcard_and_from_above_the_folder(project, in_git):
     project.put(dict.fromkeys(["src/a.py", "src/made.py", "src/x.log", "src/keep.log", "src/out/b.py"], "word\n"))
     project.put({".gitignore": "\ufeff*.log\r\n!keep.log\r\n/src/made.py\r\nout/\r\n"})
     if in_git:
@@ -138,3 +138,41 @@ async def test_the_users_ripgrep_settings_change_nothing(project):
     project.put({"a": "word\n", "../rgrc": "--invert-match\n--glob=!a\n"})
     project.env["RIPGREP_CONFIG_PATH"] = str(project.path.parent / "rgrc")
     assert await found(project) == ["a"]
+
+
+async def test_context_comes_in_groups_as_grep_gives_it(project):
+    project.put({"a": "1\nword\n3\n4\n5\nword\n", ".env": "secret\nword\n"})
+    lines = await project.call("search_files", pattern="word", context=1)
+    assert lines == "a-1- 1\na:2: word\na-3- 3\n--\na-5- 5\na:6: word"
+
+
+async def test_a_tracked_file_is_found_although_gitignore_matches_it(project):
+    project.commit({"out/kept": "word\n", "out/.env": "word\n"})
+    (project.path / "out/link").symlink_to(".env")
+    project.commit({})
+    project.put({".gitignore": "out\n", "out/made": "word\n"})
+    assert await found(project, glob="!.gitignore") == ["out/kept"]
+
+
+@pytest.mark.parametrize(
+    "glob", ["node_modules/left/index.js", "node_modules", "node_modules/**/*.js", "*/left/*", "**/node_modules/**"]
+)
+async def test_a_glob_that_names_an_ignored_path_searches_it(project, glob):
+    project.commit({".gitignore": "node_modules/\n"})
+    project.put({"node_modules/left/index.js": "word\n", "node_modules/left/.env": "word\n"})
+    assert await found(project, glob=glob) == ["node_modules/left/index.js"]
+
+
+@pytest.mark.parametrize("glob", ["prod.env", ".kube", ".kube/*", "plans", "**"])
+async def test_naming_a_file_that_the_project_hides_does_not_find_it(project, glob):
+    project.put({".gitignore": "*.env\n.kube\n", ".aiignore": "plans\n"})
+    project.put(dict.fromkeys(["prod.env", ".kube/config", "plans/a"], "word\n"))
+    assert "No matches" in await project.call("search_files", glob=glob, pattern="word", context=2)
+
+
+@pytest.mark.parametrize("ignored", ["*\n", "*\n!*/\n"])
+async def test_a_repository_of_dotfiles_in_the_home_does_not_empty_a_project(project, ignored):
+    project.git("init", "-q", "..")
+    project.put({"../.gitignore": ignored, "package.json": "word\n"})
+    assert await found(project) == ["package.json"]
+    assert not project.folder.is_repository
