@@ -1,1 +1,1 @@
-"""Running an agent's shell commands."""
+"""Running an agent's shell commands, confined to its folder."""

@@ -2,17 +2,32 @@
 
 import logging
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
+from anyio.abc import Process
 
-from locum.bridge.errors import LocumError
 from locum.bridge.system.process import supervised
 from locum.server.folder.pages import PAGE_BYTES, PAGE_LINES
 
 log = logging.getLogger(__name__)
+
+BASH = ["/bin/bash", "-c", "--"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a command ended."""
+
+    status: int | None
+    """None if it ran out of time."""
+    output: str
+    masked: Sequence[str] = ()
+    new_repositories: Sequence[str] = ()
+    """Each `.git` that it made in the folder."""
 
 
 @dataclass
@@ -37,23 +52,19 @@ class _OutputTail:
         return f"({note})\n{kept}"
 
 
-async def run(command: str, env: Mapping[str, str], cwd: Path, seconds: float, max_seconds: float) -> str:
-    """The exit status and output of a bash command, which gets `seconds` but never more than `max_seconds`."""
-    seconds = min(seconds, max_seconds)
+def start_supervised(argv: Sequence[str], env: Mapping[str, str], cwd: Path) -> AbstractAsyncContextManager[Process]:
+    return supervised(argv, env=env, cwd=cwd, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT)
+
+
+async def finish(start: AbstractAsyncContextManager[Process], seconds: float) -> Outcome:
+    """Start a command, and wait until it and all that it started have ended."""
     tail = _OutputTail()
-    argv = ["/bin/bash", "-c", "--", command]
-    async with supervised(argv, env=env, cwd=cwd, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT) as process:
+    status = None
+    async with start as process:
         assert process.stdout
         with anyio.move_on_after(seconds):
             async for chunk in process.stdout:
                 tail.add(chunk)
             status = await process.wait()
-            log.debug("A command in %r ended with status %s", str(cwd), status)
-            return f"Exit status {status}.\n{tail.text()}".rstrip("\n")
-    log.info("A command in %r was stopped after %g s", str(cwd), seconds)
-    raise LocumError(
-        "timeout",
-        cause=f"The command timed out after {seconds:g} s and was stopped.",
-        advice=f"Run less at once, or give a `timeout` of up to {max_seconds:g}.",
-        output=tail.text().rstrip("\n"),
-    )
+    log.debug("A command with a limit of %g s ended with status %s", seconds, status)
+    return Outcome(status, tail.text().rstrip("\n"))

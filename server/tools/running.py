@@ -1,14 +1,32 @@
 """The tool with which a sub-agent runs commands. Its docstring is what the model reads."""
 
+import os
+import re
+
+import anyio
 from pydantic import Field
 
+from locum.bridge.errors import LocumError
 from locum.server.folder.programs import starting_programs
+from locum.server.sandbox.commands import Outcome
 from locum.server.tools.arguments import Arguments, TextArgument
 from locum.server.tools.context import FolderContext
 from locum.server.tools.replies import Reply
 from locum.server.tools.tool import tool
 
 DEFAULT_COMMAND_SECONDS = 120
+# Linux takes no single argument over 128 KiB.
+MAX_COMMAND_BYTES = 130_000
+MAX_MASKED_NAMED = 5
+MAX_NAME_CHARACTERS = 60
+# A pattern in a failed command or its output, and what it means in the sandbox. `git stash` fails without a word.
+HINTS = {
+    r"Read-only file system|\bgit stash\b": "The sandbox keeps .git, and what lies outside the folder, read-only.",
+    r"Device or resource busy": "In the sandbox, .git, masked files and the folders above them cannot be moved.",
+    r"name resolution|not resolve host|Network is unreachable|EAI_AGAIN|ENOTCACHED": (
+        "The sandbox has no network, unless the user sets `[sandbox] network`."
+    ),
+}
 
 
 class RunCommand(Arguments):
@@ -21,10 +39,51 @@ class RunCommand(Arguments):
 @tool(RunCommand, access="shell", destructive=True, open_world=True)
 async def run_command(context: FolderContext, args: RunCommand) -> Reply:
     """Run a bash command in the folder. timeout is in seconds (default 120). Background processes end with it."""
-    seconds = args.timeout or DEFAULT_COMMAND_SECONDS
+    if len(args.command.encode()) > MAX_COMMAND_BYTES:
+        advice = "Write the script to a file, and run that."
+        raise LocumError("bad_input", f"The command is over {MAX_COMMAND_BYTES:,} bytes.", advice)
+    seconds = min(args.timeout or DEFAULT_COMMAND_SECONDS, context.max_seconds)
+    outcome = await _run_recorded(context, args.command, seconds)
+    if outcome.status is None:
+        raise LocumError(
+            "timeout",
+            cause=f"The command timed out after {seconds:g} s and was stopped.",
+            advice=f"Run less at once, or give a `timeout` of up to {context.max_seconds:g}.",
+            output=outcome.output,
+        )
+    lines = [f"Exit status {outcome.status}.", outcome.output]
+    if outcome.status != 0 and context.shell.confines(context.folder):
+        lines += [f"({hint})" for hint in _hints(args.command, outcome)]
+    return Reply([], "\n".join(filter(None, lines)), summary=f"exit {outcome.status}")
+
+
+async def _run_recorded(context: FolderContext, command: str, seconds: float) -> Outcome:
     async with context.workspace.tracking_command():
-        with starting_programs():
-            return Reply([], await context.shell.run(args.command, context.folder, seconds, context.max_seconds))
+        try:
+            with starting_programs():
+                outcome = await context.shell.run(
+                    command, context.folder, conversation=context.conversation, seconds=seconds
+                )
+        except anyio.get_cancelled_exc_class():
+            context.observations.ran_command(command, None)
+            raise
+        context.observations.ran_command(command, outcome.status)
+    for name in outcome.new_repositories:
+        note = f"A command made {name!r}. Check its config and hooks before you run git there."
+        context.workspace.notes.append(note)
+    return outcome
+
+
+def _hints(command: str, outcome: Outcome) -> list[str]:
+    hints = [hint for sign, hint in HINTS.items() if re.search(sign, f"{command}\n{outcome.output}")]
+    if outcome.masked:
+        # A name that the output mentions is the likeliest cause.
+        names = sorted(outcome.masked, key=lambda name: os.path.basename(name) not in outcome.output)
+        listed = ", ".join(ascii(name)[:MAX_NAME_CHARACTERS] for name in names[:MAX_MASKED_NAMED])
+        if len(names) > MAX_MASKED_NAMED:
+            listed += f" and {len(names) - MAX_MASKED_NAMED} more"
+        hints.append(f"Masked by the sandbox, so unreadable: {listed}.")
+    return hints
 
 
 TOOLS = [run_command]

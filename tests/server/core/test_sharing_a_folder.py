@@ -19,7 +19,7 @@ def shared_user(shared_user):
     (shared_user.project / "sub").mkdir()
     (shared_user.project / "a.png").write_bytes(PNG)
     shared_user.env |= {"LOCUM_TOKEN": "made-up-secret", "USERS_OWN": "kept"}
-    shared_user.configure(agents={"fake": fake(), "sighted": fake(sees=1)}, allow="shell")
+    shared_user.configure(agents={"fake": fake(), "sighted": fake(sees=1)}, allow="shell", sandbox={"env": ["*"]})
     return shared_user
 
 

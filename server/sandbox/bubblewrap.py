@@ -1,0 +1,192 @@
+"""The sandbox on Linux."""
+
+import os
+import platform
+import shutil
+import subprocess
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import anyio
+from anyio.abc import Process
+
+from locum.bridge.errors import LocumError
+from locum.server.sandbox.commands import BASH
+from locum.server.sandbox.mounts import Mount, Plan, is_under
+
+# Without --cap-drop, root could unmount a mask.
+ISOLATION = ["--unshare-all", "--unshare-user", "--die-with-parent", "--new-session", "--as-pid-1", "--cap-drop", "ALL"]
+# The sandbox's first process, whose end takes all the others with it. Its input is a pipe that closes when the
+# server stops the command or dies. That also covers a death before bubblewrap has asked to be told of it.
+# The closing `exit` keeps bash from giving its place to the command.
+FIRST_PROCESS = """
+exec 2>/dev/null
+{ read -r; kill -TERM -1; read -rt 1 <> <(:); while :; do kill -KILL -1; done; } <&0 >/dev/null &
+/bin/bash -c -- "$1" </dev/null 2>&1
+exit
+"""
+SECONDS_BEFORE_KILL = 3
+PINS = Path("/run/pins")
+INSTALL_COMMANDS = {
+    "debian": "apt-get install bubblewrap",
+    "fedora": "dnf install bubblewrap",
+    "arch": "pacman -S bubblewrap",
+    "suse": "zypper install bubblewrap",
+    "alpine": "apk add bubblewrap bash",
+}
+
+
+class Bubblewrap:
+    """Runs a command in namespaces of its own, which hold only what the plan mounts."""
+
+    name = "bubblewrap"
+    can_relocate = True
+    has_own_loopback = True
+
+    def find(self, search_path: str) -> str | None:
+        return shutil.which("bwrap", path=search_path)
+
+    @asynccontextmanager
+    async def start(self, executable: str, plan: Plan, command: str) -> AsyncIterator[Process]:
+        # The options go in a file, since every user can read a command line. bubblewrap gets no variables,
+        # as its own stay readable in /proc, and one such as LD_LIBRARY_PATH could lead it into the folder.
+        with tempfile.TemporaryFile() as options, anyio.CancelScope(shield=True):
+            options.write(b"".join(os.fsencode(option) + b"\0" for option in _options(plan)))
+            options.seek(0)
+            process = await anyio.open_process(
+                [executable, "--args", str(options.fileno()), *BASH, FIRST_PROCESS, "bash", command],
+                stdin=subprocess.PIPE,
+                env={},
+                cwd="/",
+                pass_fds=[options.fileno()],
+                start_new_session=True,
+            )
+        try:
+            yield process
+        finally:
+            with anyio.CancelScope(shield=True):
+                complaint = await _stop(process)
+        if complaint and process.returncode:
+            advice = "Try again. If it recurs, `locum doctor` tells the user why."
+            raise LocumError("no_sandbox", "The sandbox could not start, so nothing was run.", advice, complaint)
+
+    def remedy(self, executable: str | None) -> str:
+        if executable is None:
+            return _how_to_install()
+        if os.path.exists("/.dockerenv") or os.path.exists("/run/.containerenv"):
+            return (
+                "A container must allow nested namespaces: start it with `--security-opt seccomp=unconfined "
+                "--security-opt apparmor=unconfined --security-opt systempaths=unconfined`."
+            )
+        if _kernel_setting("kernel/apparmor_restrict_unprivileged_userns") == "1":
+            return (
+                "AppArmor keeps bubblewrap from making namespaces. As root, write `abi <abi/4.0>, profile bwrap "
+                f"{executable} flags=(unconfined) {{ userns, }}` to /etc/apparmor.d/bwrap, and run "
+                "`apparmor_parser -r /etc/apparmor.d/bwrap`."
+            )
+        if _kernel_setting("kernel/unprivileged_userns_clone") == "0":
+            return "Allow user namespaces with `sudo sysctl kernel.unprivileged_userns_clone=1`."
+        return "Update bubblewrap, and check that `sysctl user.max_user_namespaces` is above 0."
+
+
+def _options(plan: Plan) -> Iterator[str]:
+    yield from ISOLATION
+    if plan.network:
+        yield "--share-net"
+    # The pins come first, so that bubblewrap has few mounts to read through for each of them.
+    yield from _pins(plan)
+    guards = []
+    for mount in plan.mounts:
+        for guard in _guards(mount, plan):
+            if guard not in guards:
+                guards.append(guard)
+                yield from ("--tmpfs", str(guard))
+        yield from _mount_options(mount)
+    # As root, a writable /proc would leave the kernel's settings open.
+    yield from ("--dev", "/dev", "--proc", "/proc", "--remount-ro", "/proc")
+    for link, target in plan.links.items():
+        yield from ("--symlink", str(target), str(link))
+    masked_folders = [mount.target for mount in plan.mounts if mount.kind == "masked_folder"]
+    for path in (*masked_folders, "/"):
+        yield from ("--remount-ro", str(path))
+    for name, value in plan.env.items():
+        yield from ("--setenv", name, value)
+    yield from ("--chdir", str(plan.folder.target))
+
+
+def _mount_options(mount: Mount) -> list[str]:
+    match mount.kind:
+        case "read":
+            return ["--ro-bind", str(mount.source), str(mount.target)]
+        case "write":
+            return ["--bind", str(mount.source), str(mount.target)]
+        case "temporary" | "masked_folder":
+            return ["--tmpfs", str(mount.target)]
+        case "masked_file":
+            # Such a mount allows no devices, so opening it fails, even for root.
+            return ["--ro-bind", os.devnull, str(mount.target)]
+
+
+def _pins(plan: Plan) -> Iterator[str]:
+    """Linux refuses to rename a folder that is mounted over anywhere, so that is done in a second, covered view.
+
+    Binding each folder onto itself would pin it too, but no file could then be renamed into it or out of it.
+    """
+    if not plan.pinned:
+        return
+    yield from ("--ro-bind", str(plan.folder.source), str(PINS))
+    for path in plan.pinned:
+        name = path.relative_to(plan.folder.target)
+        if os.path.isdir(plan.folder.source / name):
+            yield from ("--tmpfs", str(PINS / name))
+    yield from ("--tmpfs", str(PINS))
+
+
+def _guards(mount: Mount, plan: Plan) -> Iterator[Path]:
+    """An empty folder on the way to a mount inside the private temp or cache.
+
+    Those outlast a command, which could otherwise leave a link there for bubblewrap to follow out of the sandbox.
+    """
+    for outer in plan.mounts:
+        is_scratch = outer.kind == "write" and outer.source != outer.target and outer != plan.folder
+        if is_scratch and mount.target != outer.target and is_under(mount.target, [outer.target]):
+            first_name = mount.target.relative_to(outer.target).parts[0]
+            if os.path.islink(outer.source / first_name):
+                os.unlink(outer.source / first_name)
+            guard = outer.target / first_name
+            if all(other.target != guard for other in plan.mounts):
+                yield guard
+
+
+async def _stop(process: Process) -> str:
+    """End the sandbox, and return what bubblewrap itself complained of."""
+    assert process.stdin and process.stdout and process.stderr
+    await process.stdin.aclose()
+    complaint = b""
+    with anyio.move_on_after(SECONDS_BEFORE_KILL):
+        async for _ in process.stdout:
+            pass  # A full pipe would keep the command from ending.
+        complaint = b"".join([chunk async for chunk in process.stderr])
+        await process.wait()
+    if process.returncode is None:
+        with suppress(ProcessLookupError):
+            process.kill()
+    await process.aclose()
+    return complaint.decode(errors="replace").strip()
+
+
+def _how_to_install() -> str:
+    with suppress(OSError):
+        release = platform.freedesktop_os_release()
+        for family in f"{release.get('ID')} {release.get('ID_LIKE')}".split():
+            if family in INSTALL_COMMANDS:
+                return f"Install it with `sudo {INSTALL_COMMANDS[family]}`."
+    return "Install your system's bubblewrap package, so that `bwrap` is on PATH."
+
+
+def _kernel_setting(name: str) -> str | None:
+    with suppress(OSError):
+        return Path("/proc/sys", name).read_text().strip()
+    return None
