@@ -1,14 +1,41 @@
 """One turn's hold on its folder, through which every change passes."""
 
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+import logging
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from locum.server.folder.paths import Folder
+import anyio
+from anyio import from_thread, to_thread
+
+from locum.bridge.errors import LocumError
+from locum.server.changes import commands, expiry, history, patch, transaction, working_copy
+from locum.server.changes.change_log import Batch, ChangeLog, printable
+from locum.server.changes.git import LocalGit
+from locum.server.changes.known_files import KnownFiles
+from locum.server.changes.merge import combine
+from locum.server.changes.patch import ChangeSize
+from locum.server.changes.storage import Lock, Storage, locked, writing_to_folders
+from locum.server.changes.tracker import Record, RunningCommand, Tracker
+from locum.server.changes.tree import Tree
+from locum.server.changes.versions import Change, Contents, digest_of
+from locum.server.folder.paths import Folder, enter
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class DraftRef:
+    """Names a draft: the conversation that owns it, and that conversation's folder as the user has it."""
+
+    conversation: str
+    folder: Folder
 
 
 class Workspace:
-    """Records what one turn changes. `parent` is the workspace of the turn above."""
+    """Records what one turn changes. `parent` is the workspace of the turn above, whose draft it shares."""
 
     def __init__(
         self,
@@ -19,27 +46,200 @@ class Workspace:
         conversation: str,
         turn: int,
         parent: "Workspace | None",
+        draft: DraftRef | None = None,
     ) -> None:
-        self.folder = folder
-        self.changed_files: list[str] = []
+        if draft and parent and not (parent.draft and parent.draft.conversation == draft.conversation):
+            parent = None  # A turn that reviews another conversation's draft shares nothing with the turn above.
+        self.draft: DraftRef | None = parent.draft if parent else draft
         self.notes: list[str] = []
         """What the caller should be told, such as what cannot be undone."""
+        self.size = ChangeSize()
+        """That of the draft's unapplied changes, or else of the turn's. It is known after `close`."""
+        self.known = KnownFiles(Storage(state_dir, conversation).known_files)
         self._parent = parent
+        self._bulk_lock: Lock | None = None
+        self._listed_batches = 0
+        self._changed_files: list[str] = []
+        self._work_in(folder)
 
-    def note_read(self, path: Path, data: bytes) -> None:
-        """The agent was shown a file, whose whole content was then `data`. Any thread may call this."""
+        top = self.draft.folder if self.draft else folder
+        self._top: Folder = parent._top if parent else top
+        """The folder of the draft, or else of the topmost turn, as the user has it."""
+        place = folder.origin.relative_to(self._top.origin)
+        self._prefix = "".join(f"{part}/" for part in place.parts)
 
-    def note_change(self, path: Path) -> None:
-        """A child's folder lies within its parent's, so each names the file in its own terms."""
-        if path.is_relative_to(self.folder.path) and self.folder.name_of(path) not in self.changed_files:
-            self.changed_files.append(self.folder.name_of(path))
-        if self._parent:
-            self._parent.note_change(path)
+        storage = Storage(state_dir, self.draft.conversation if self.draft else conversation)
+        self._git = LocalGit(storage, env)
+        if not self.draft:
+            self._record = Record(self._git, ChangeLog(storage.turn_logs / str(turn)), self._prefix)
+        elif parent:
+            self._record = parent._record
+        else:
+            self._record = Record(self._git, ChangeLog(storage.draft_log))
+        self._tracker: Tracker = parent._tracker if parent else Tracker(top, self._record, turn=turn)
 
-    @asynccontextmanager
-    async def tracking_command(self) -> AsyncIterator[None]:
-        """Around a shell command."""
-        yield
+    @property
+    def is_draft(self) -> bool:
+        return self.draft is not None
+
+    @property
+    def changed_files(self) -> list[str]:
+        """The files with unapplied changes in a draft, or else those that the turn has changed so far."""
+        count = len(self._record.batches)
+        if count != self._listed_batches:
+            self._changed_files = [printable(name) for name in self._own_part().changed_files()]
+            self._listed_batches = count
+        return self._changed_files
+
+    async def open(self) -> None:
+        """Make the folder ready. In a draft, `folder` is the working copy from now on."""
+        await to_thread.run_sync(self._open)
 
     async def close(self) -> None:
         """The turn has ended, and none of its calls is running."""
+        try:
+            if self._record.is_held or self._record.batches:
+                with anyio.CancelScope(shield=True):
+                    await to_thread.run_sync(self._sum_up)
+        except Exception as error:
+            log.warning("Cannot sum up the changes of a turn", exc_info=True)
+            self.notes.append(f"The list of changes may be incomplete. {_reason(error)}")
+        finally:
+            self._release()
+
+    async def draft_patch(self) -> bytes | None:
+        """The draft's unapplied changes, hidden files included, or None outside a draft."""
+        return await to_thread.run_sync(self._draft_patch) if self.draft else None
+
+    def note_read(self, path: Path, data: bytes) -> None:
+        """The agent was shown a file, whose whole content was then `data`. Any thread may call this."""
+        self.known.note_seen({self.folder.name_of(path): digest_of(data)})
+
+    @asynccontextmanager
+    async def tracking_command(self) -> AsyncIterator[None]:
+        """Around a shell command. Its changes are recorded however it ends."""
+        command = await to_thread.run_sync(self._begin_command)
+        try:
+            yield
+        finally:
+            with anyio.CancelScope(shield=True):
+                await to_thread.run_sync(self._end_command, command)
+
+    @contextmanager
+    def editing(self) -> Iterator[Contents]:
+        """Around an edit tool's work, in a worker thread. Yields the place to save what the edit replaces."""
+        self._hold_records()
+        with self._tracker.editing(), writing_to_folders(self._git.storage.state_dir):
+            from_thread.check_cancelled()
+            yield self._tracker.git.storage.contents
+
+    @contextmanager
+    def recording(self, changes: list[Change]) -> Iterator[None]:
+        """Within `editing`, around the writing of `changes`, which are named from this turn's folder."""
+        for change in changes:
+            self.folder.before_change(self.folder.path / change.name)
+        batch = Batch([Change(self._prefix + change.name, change.before, change.after) for change in changes])
+        with self._tracker.recording(batch.changes, self._records()):
+            yield
+        for workspace in self._lineage():
+            workspace.known.note_edits(batch.within(workspace._prefix).changes)
+
+    def _work_in(self, folder: Folder) -> None:
+        self.folder = folder.exempting(partial(self.known.is_own_work, folder.path))
+
+    def _lineage(self) -> list["Workspace"]:
+        return [self, *self._parent._lineage()] if self._parent else [self]
+
+    def _records(self) -> list[Record]:
+        return list(dict.fromkeys(workspace._record for workspace in self._lineage()))
+
+    def _hold_records(self) -> None:
+        for record in self._records():
+            record.hold()
+
+    def _own_part(self) -> Batch:
+        batch = Batch.joined(self._record.batches)
+        return batch.within(self._prefix) if self.draft else batch
+
+    def _open(self) -> None:
+        storage = self._git.storage
+        if not self._parent:
+            transaction.recover_all(storage.state_dir, self._git.env)
+            expiry.expire_if_due(storage.state_dir, self._git.env)
+        if not self.draft:
+            return
+        if not self._parent:
+            self._open_draft()
+        copy = self._top.copy_at(Path(self._tracker.tree.path))
+        self._work_in(enter([copy], f"./{self._prefix}"))
+
+    def _open_draft(self) -> None:
+        storage = self._git.storage
+        self._bulk_lock = storage.use_bulk()
+        commands.record_abandoned_if_idle(self._git)
+        with locked(storage.update_lock):
+            unapplied = history.unapplied(storage)
+            if not working_copy.is_built(self._tracker.tree, storage):
+                self.notes += working_copy.build(
+                    Tree.of(self._top),
+                    self._git,
+                    changes=unapplied.changes,
+                    check_cancelled=from_thread.check_cancelled,
+                )
+        if unapplied:
+            self._record.batches.append(unapplied)
+
+    def _draft_patch(self) -> bytes:
+        changes = history.unapplied(self._git.storage).within(self._prefix).changes
+        return patch.patch_to_read(combine(changes, self._git), self._git)
+
+    def _begin_command(self) -> RunningCommand | None:
+        self._hold_records()
+        self.folder.before_change(None)
+        try:
+            return self._tracker.begin_command(self._records())
+        except BaseException:
+            self.folder.after_command()
+            raise
+
+    def _end_command(self, command: RunningCommand | None) -> None:
+        try:
+            if command:
+                self._record_command(command)
+        finally:
+            self.folder.after_command()
+
+    def _record_command(self, command: RunningCommand) -> None:
+        try:
+            span = self._tracker.end_command(command)
+        except (OSError, LocumError):
+            # The command's result matters more. Recording is tried again before the next one, and at the end.
+            log.warning("Cannot record a command's changes yet", exc_info=True)
+            return
+        for workspace in self._lineage():
+            prefix = workspace._prefix
+            created = [name.removeprefix(prefix) for name in command.created if name.startswith(prefix)]
+            workspace.known.note_command(created, span.start, span.end)
+
+    def _sum_up(self) -> None:
+        try:
+            if self._record.is_held:
+                self._tracker.finish(self._record)
+        finally:
+            batch = self._own_part()
+            self.notes += batch.notes(is_draft=self.is_draft)
+            self.size = ChangeSize(files=len(batch.changed_files()))
+        lines = patch.measure(combine(batch.changes, self._git), self._git)
+        self.size = ChangeSize(self.size.files, lines.added, lines.removed)
+
+    def _release(self) -> None:
+        if not self._parent:
+            self._tracker.release()
+        if not self._parent or self._record is not self._parent._record:
+            self._record.release()
+        if self._bulk_lock:
+            self._bulk_lock.release()
+
+
+def _reason(error: Exception) -> str:
+    return error.cause if isinstance(error, LocumError) else f"{error}."

@@ -1,10 +1,13 @@
 """A text file's content, held so that every byte which a change does not touch can be put back."""
 
 import codecs
+import re
+from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-from locum.bridge.errors import LocumError
-from locum.server.folder.line_endings import usual_ending, with_endings_of, with_lf
+from locum.server.folder.line_endings import CRLF, usual_ending, with_endings_of, with_lf
 
 ENCODING_BY_BOM = {
     codecs.BOM_UTF8: "utf-8",
@@ -12,6 +15,8 @@ ENCODING_BY_BOM = {
     codecs.BOM_UTF16_BE: "utf-16-be",
     b"": "utf-8",
 }
+# Decoding keeps each byte that is not UTF-8 as one of these.
+UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,11 @@ class Text:
             return None
         return cls(body, bom)
 
+    @property
+    def is_utf8(self) -> bool:
+        """False if some bytes could not be decoded, as in a file that was saved in a legacy encoding."""
+        return self.body.isascii() or not UNDECODED_BYTE.search(self.body)
+
     def encode(self) -> bytes:
         return self.bom + self.body.encode(ENCODING_BY_BOM[self.bom], "surrogateescape")
 
@@ -45,67 +55,38 @@ class Text:
 
     def rewritten(self, content: str) -> "Text":
         """`content`, with this file's byte-order mark and line endings."""
-        content = self._without_bom(content)
+        content = self.without_bom(content)
         if "\n" in self.body:
-            content = with_endings_of(self.body, content, usual_ending(self.body))
+            content = with_endings_of(self.body, content, self._usual_ending)
         return replace(self, body=content)
 
-    def edited(self, old: str, new: str) -> tuple["Text", int]:
-        """This text with its one `old` replaced, and the number of the line where `old` began."""
-        lf_body = with_lf(self.body)
-        old = with_lf(self._without_bom(old))
-        new = self._without_bom(new)
-        found = _find_once(lf_body, old)
-        start = self._body_offset(lf_body, found)
-        end = self._body_offset(lf_body, found + len(old))
-        if "\n" in self.body:
-            new = with_endings_of(self.body[start:end], new, self._ending_near(start, end))
-        body = self.body[:start] + new + self.body[end:]
-        return replace(self, body=body), _line_number(lf_body, found)
+    def replaced(self, offsets: Sequence[int], length: int, new: str) -> "Text":
+        """This text with `new` in place of `length` characters at each offset. Both count a CRLF as one character."""
+        crlf_offsets = [found.start() - earlier for earlier, found in enumerate(re.finditer(CRLF, self.body))]
+        takes_endings = "\n" in new and "\n" in self.body
+        pieces = []
+        end = 0
+        for offset in offsets:
+            start = offset + bisect_left(crlf_offsets, offset)
+            pieces.append(self.body[end:start])
+            end = offset + length + bisect_left(crlf_offsets, offset + length)
+            if takes_endings:
+                pieces.append(with_endings_of(self.body[start:end], new, self._ending_near(start, end)))
+            else:
+                pieces.append(new)
+        pieces.append(self.body[end:])
+        return replace(self, body="".join(pieces))
 
-    def _without_bom(self, text: str) -> str:
+    def without_bom(self, text: str) -> str:
         """`text` without a leading byte-order mark, if this file has one already."""
         return text.removeprefix("\ufeff") if self.bom else text
 
-    def _body_offset(self, lf_body: str, offset: int) -> int:
-        """Where an offset into `lf_body`, the body with LF endings, lies in the body itself."""
-        column = offset - (lf_body.rfind("\n", 0, offset) + 1)
-        lines_above = lf_body.count("\n", 0, offset)
-        from_that_line = self.body.split("\n", lines_above)[-1]
-        return len(self.body) - len(from_that_line) + column
-
     def _ending_near(self, start: int, end: int) -> str:
         """The usual ending of the lines that a span touches, or of the whole file if those have none."""
-        rest_of_line, newline, _ = self.body[end:].partition("\n")
-        touched = self.body[start:end] + rest_of_line + newline
-        return usual_ending(touched if "\n" in touched else self.body)
+        line_end = self.body.find("\n", end)
+        touched = self.body[start : max(end, line_end + 1)]
+        return usual_ending(touched) if "\n" in touched else self._usual_ending
 
-
-def _line_number(text: str, offset: int) -> int:
-    return text.count("\n", 0, offset) + 1
-
-
-def _find_once(text: str, old: str) -> int:
-    """The offset of `old`, which must occur exactly once."""
-    if not old:
-        raise LocumError(
-            "bad_input", "`old` is empty.", "Give the text to replace, or use write_file for a whole file."
-        )
-    first = text.find(old)
-    if first < 0:
-        raise LocumError(
-            "bad_input",
-            cause="`old` does not occur in the file.",
-            advice="Read it again and copy the text exactly, with its indentation, "
-            "and without line numbers or any \ufffd, which stands for a byte that is not UTF-8.",
-        )
-    second = text.find(old, first + 1)
-    if second >= 0:
-        count = max(text.count(old), 2)  # str.count skips occurrences that overlap.
-        lines = f"{_line_number(text, first)} and {_line_number(text, second)}"
-        raise LocumError(
-            "bad_input",
-            cause=f"`old` occurs {count} times, first at lines {lines}.",
-            advice="Add some of the text around it, so that it occurs exactly once.",
-        )
-    return first
+    @cached_property
+    def _usual_ending(self) -> str:
+        return usual_ending(self.body)

@@ -20,17 +20,13 @@ def tool_names(project, access):
     return [tool.name for tool in tools_for(Folder.root(project.path, [], []), access)]
 
 
+READING = ["read_file", "search_files", "show_changes", "show_history"]
+EDITING = ["write_file", "edit_file", "move_file", "delete_file"]
+
+
 @pytest.mark.parametrize(
     ("access", "names"),
-    [
-        ("none", []),
-        ("read", ["read_file", "search_files", "show_changes", "show_history"]),
-        ("edit", ["read_file", "search_files", "show_changes", "show_history", "write_file", "edit_file"]),
-        (
-            "shell",
-            ["read_file", "search_files", "show_changes", "show_history", "write_file", "edit_file", "run_command"],
-        ),
-    ],
+    [("none", []), ("read", READING), ("edit", READING + EDITING), ("shell", [*READING, *EDITING, "run_command"])],
 )
 def test_each_access_adds_its_tools(project, access, names):
     project.git("init", "-q")

@@ -1,0 +1,208 @@
+"""A conversation's changes outside its turns: showing, applying, undoing and forgetting them."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from anyio import to_thread
+
+from locum.bridge.errors import LocumError, disk_error
+from locum.server.changes import commands, history, patch, transaction
+from locum.server.changes.change_log import Batch, ChangeLog, name_some, printable
+from locum.server.changes.git import LocalGit
+from locum.server.changes.history import Done, DraftPosition, History, Undone
+from locum.server.changes.known_files import KnownFiles
+from locum.server.changes.merge import combine
+from locum.server.changes.patch import ChangeSize
+from locum.server.changes.plan import Plan, plan
+from locum.server.changes.storage import Storage, list_directory, locked_if_free, remove_tree, writing_to_folders
+from locum.server.changes.versions import Change, backwards
+from locum.server.folder.paths import Folder
+
+SECONDS_TO_WAIT_FOR_TURN = 2
+NOTHING_TO_APPLY = "This conversation has no unapplied changes, and no undo to take back."
+APPLY_ADVICE = "Ask for the change again in a new draft, or have the user run `locum apply --markers` and resolve it."
+REDO_ADVICE = "Take those other changes back first, or have the user run `locum apply --markers` and resolve it."
+UNDO_ADVICE = "Take those later changes back first, or edit the files by hand; `locum diff` shows what to undo."
+
+ResultT = TypeVar("ResultT")
+Action = Literal["applied", "undone", "redone"]
+
+
+@dataclass(frozen=True)
+class Result:
+    """What an apply or an undo did to the folder."""
+
+    action: Action
+    files: list[str]
+    size: ChangeSize
+    conflicts: list[str]
+    """After an apply with markers, the files that have them or that were left out."""
+    notes: list[str]
+
+
+class ConversationChanges:
+    """`folder` is the conversation's, as the user has it."""
+
+    def __init__(self, folder: Folder, *, state_dir: Path, env: Mapping[str, str], conversation: str) -> None:
+        self._storage = Storage(state_dir, conversation)
+        self._git = LocalGit(self._storage, env)
+        self._folder = folder.exempting(partial(KnownFiles(self._storage.known_files).is_own_work, folder.path))
+
+    async def diff(self) -> bytes:
+        """A patch of what the draft holds that is not applied, or else of what the next undo would take back."""
+        return await _in_thread(self._diff)
+
+    async def apply(self, *, markers: bool = False) -> Result:
+        """Merge the draft into the folder, or put back what the last undo took away."""
+        return await _in_thread(partial(self._apply, markers=markers))
+
+    async def undo(self) -> Result:
+        """Take back the conversation's last change to the folder that is still there."""
+        return await _in_thread(self._undo)
+
+    def _diff(self) -> bytes:
+        transaction.recover_all(self._storage.state_dir, self._git.env)
+        commands.record_abandoned_if_idle(self._git)
+        unapplied = history.unapplied(self._storage)
+        if unapplied.changed_files():
+            return self._patch(unapplied.changes, unapplied.notes(is_draft=True))
+        for done in reversed(History.load(self._storage).done):
+            if done.notes or any(change.touches_a_file for change in done.changes):
+                return self._patch(done.changes, done.notes)
+        return b""
+
+    def _patch(self, changes: list[Change], notes: list[str]) -> bytes:
+        """What the patch leaves out is said in comments above it, which `git apply` skips."""
+        changes = [change for change in combine(changes, self._git) if change.touches_a_file]
+        hidden = self._hidden_among(changes)
+        comments = [f"Changed, but hidden and not shown: {name_some([name])}" for name in sorted(hidden)]
+        heading = "".join(f"# {comment}\n" for comment in (*comments, *notes))
+        shown = [change for change in changes if change.name not in hidden]
+        return heading.encode() + patch.patch_to_apply(shown, self._git)
+
+    def _hidden_among(self, changes: list[Change]) -> set[str]:
+        rules = self._folder.snapshot()
+        return {change.name for change in changes if change.touches_a_file and not rules.shows(change.name)}
+
+    def _apply(self, *, markers: bool) -> Result:
+        with self._exclusively() as past:
+            batches = ChangeLog(self._storage.draft_log).read()
+            unapplied = past.unapplied(batches)
+            changes = combine(unapplied.changes, self._git)
+            notes = unapplied.notes(is_draft=True)
+            if past.undone and (not changes or past.undone[-1].draft_batches == len(batches)):
+                return self._redo(past, markers=markers)
+            if not changes:
+                cause = " ".join([NOTHING_TO_APPLY, *notes])
+                raise LocumError("bad_input", cause, "Ask with `draft` to get changes that wait to be applied.")
+            merged = self._plan(changes, markers=markers, advice=APPLY_ADVICE)
+            if hidden := self._hidden_among(merged.writes):
+                notes.append(f"This changed hidden files, which no diff shows: {name_some(sorted(hidden))}.")
+            left_out = [change for change in changes if change.name in merged.left_out]
+            done = Done(merged.writes, draft_before=past.draft)
+            future = replace(past, done=[*past.done, done], draft=DraftPosition(len(batches), left_out))
+            return self._commit("applied", merged, future=future, notes=notes)
+
+    def _redo(self, past: History, *, markers: bool) -> Result:
+        *earlier, undone = past.undone
+        merged = self._plan(backwards(undone.writes), markers=markers, advice=REDO_ADVICE)
+        future = replace(past, done=[*past.done, Done(merged.writes, undone.notes)], undone=earlier)
+        return self._commit("redone", merged, future=future, notes=[])
+
+    def _undo(self) -> Result:
+        with self._exclusively() as past:
+            if not past.done:
+                raise LocumError(
+                    "bad_input",
+                    cause="This conversation has no change in the folder to undo.",
+                    advice="A draft changes the folder only once it is applied.",
+                )
+            *earlier, done = past.done
+            merged = self._plan(backwards(combine(done.changes, self._git)), markers=False, advice=UNDO_ADVICE)
+            if done.draft_before:
+                future = replace(past, done=earlier, draft=done.draft_before)
+            else:
+                undone = Undone(merged.writes, done.notes, len(ChangeLog(self._storage.draft_log).read()))
+                future = replace(past, done=earlier, undone=[*past.undone, undone])
+            return self._commit("undone", merged, future=future, notes=done.notes)
+
+    @contextmanager
+    def _exclusively(self) -> Iterator[History]:
+        """Yields the history, complete with whatever a killed server left unfinished."""
+        with locked_if_free(self._storage.turn_lock, SECONDS_TO_WAIT_FOR_TURN) as is_idle:
+            if not is_idle:
+                raise LocumError(
+                    "busy", "This conversation's files are being changed.", "Wait for its turn to end, or stop it."
+                )
+            transaction.recover_all(self._storage.state_dir, self._git.env)
+            commands.record_abandoned(self._git)
+            with writing_to_folders(self._storage.state_dir):
+                transaction.recover(self._git)
+                yield History.load(self._storage)
+
+    def _plan(self, changes: list[Change], *, markers: bool, advice: str) -> Plan:
+        try:
+            merged = plan(self._folder.path, changes, self._git)
+        except PermissionError as error:
+            cause = f"Cannot read {error.filename}: {error.strerror}. Nothing was written."
+            raise LocumError("not_allowed", cause, "Check its permissions.") from error
+        if merged.conflicts and not markers:
+            cause = f"The folder has other changes that clash in: {name_some(merged.conflicts)}. Nothing was written."
+            raise LocumError("conflict", cause, advice)
+        return merged
+
+    def _commit(self, action: Action, merged: Plan, *, future: History, notes: list[str]) -> Result:
+        size = patch.measure(merged.writes, self._git)
+        for write in merged.writes:
+            self._folder.before_change(self._folder.path / write.name)
+        transaction.commit(self._folder.path, merged.writes, history=future.to_json(), git=self._git)
+        notes = list(notes)
+        if merged.marked:
+            notes.append(f"These files have conflict markers: {name_some(merged.marked)}.")
+        if merged.left_out:
+            notes.append(
+                f"Markers cannot show the clash in these, so they stay as they are: {name_some(merged.left_out)}."
+            )
+        return Result(
+            action=action,
+            files=[printable(name) for name in Batch(merged.writes).changed_files()],
+            size=size,
+            conflicts=[printable(name) for name in merged.conflicts],
+            notes=notes,
+        )
+
+
+async def has_unapplied_draft(state_dir: Path, conversation: str) -> bool:
+    return await _in_thread(partial(_has_unapplied_draft, Storage(state_dir, conversation)))
+
+
+def _has_unapplied_draft(storage: Storage) -> bool:
+    # A command that is running, or whose server was killed, may have made changes that are not in the log yet.
+    if storage.copy.exists() and list_directory(storage.running_commands):
+        return True
+    return storage.draft_log.exists() and bool(Batch(history.unapplied(storage).changes).changed_files())
+
+
+async def forget(state_dir: Path, conversations: Iterable[str]) -> None:
+    """Delete the drafts and the undo data of conversations whose turns have ended."""
+    for conversation in conversations:
+        await _in_thread(partial(_forget, Storage(state_dir, conversation)))
+
+
+def _forget(storage: Storage) -> None:
+    if storage.journal.exists():
+        with writing_to_folders(storage.state_dir):
+            transaction.recover(LocalGit(storage, os.environ))
+    remove_tree(storage.path)
+
+
+async def _in_thread(work: Callable[[], ResultT]) -> ResultT:
+    try:
+        return await to_thread.run_sync(work)
+    except OSError as error:
+        raise disk_error(error) from error

@@ -1,0 +1,68 @@
+"""Runs git as a plain tool for ignore rules, patches and merges. It blocks, so it runs in a worker thread."""
+
+import subprocess
+import tempfile
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from locum.bridge.errors import LocumError
+from locum.bridge.system import files
+from locum.server.changes.storage import Storage
+from locum.server.folder.git import SAFE_CONFIG
+from locum.server.folder.programs import minimal_env
+
+MAX_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class LocalGit:
+    """Runs short commands that start no other program, and so need no supervisor."""
+
+    storage: Storage
+    env: Mapping[str, str]
+    """The user's environment."""
+
+    def run(
+        self,
+        arguments: Sequence[str],
+        *,
+        cwd: Path,
+        stdin: bytes = b"",
+        accept: Container[int] = (0,),
+        users_config: bool = False,
+    ) -> subprocess.CompletedProcess[bytes]:
+        """Raises LocumError unless git ends with a status in `accept`."""
+        env = minimal_env(self.env) | {"GIT_OPTIONAL_LOCKS": "0", "GIT_ALLOW_PROTOCOL": ""}
+        if not users_config:
+            env = {"PATH": env["PATH"], "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+        config = [f"{key}={value}" for key, value in SAFE_CONFIG.items()]
+        argv = ["git", *(word for setting in config for word in ("-c", setting)), *arguments]
+        try:
+            done = subprocess.run(
+                argv, cwd=cwd, env=env, input=stdin, capture_output=True, timeout=MAX_SECONDS, check=False
+            )
+        except FileNotFoundError as error:
+            raise LocumError("not_installed", "This needs git, which is not installed.", "Install git.") from error
+        except subprocess.TimeoutExpired as error:
+            raise LocumError("timeout", f"git took over {MAX_SECONDS} s.", "Try again.") from error
+        if done.returncode not in accept:
+            raise LocumError(
+                "limit",
+                cause="git failed while working on the changes.",
+                advice="Check that `state_dir` has room, then try again.",
+                output=done.stderr.decode(errors="replace")[-1_000:],
+            )
+        return done
+
+    @contextmanager
+    def empty_repository(self) -> Iterator[Path]:
+        """A git directory of our own, so that nothing is written to the user's."""
+        files.make_private(self.storage.path)
+        with tempfile.TemporaryDirectory(prefix="git-", dir=self.storage.path) as name:
+            path = Path(name)
+            for folder in ("objects", "refs", "info"):
+                (path / folder).mkdir()
+            (path / "HEAD").write_text("ref: refs/heads/main\n")
+            yield path

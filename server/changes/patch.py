@@ -1,0 +1,113 @@
+"""Turns changes into a git patch, and counts their lines. Git compares them in a repository of our own."""
+
+import os
+import re
+import stat
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from locum.server.changes.git import LocalGit
+from locum.server.changes.versions import Change, Contents, Version, file_or_link
+
+NEEDS_ESCAPE = re.compile(rb"[^\w./-]")
+NUMSTAT_COUNTS = re.compile(rb"^(\d+)\t(\d+)\t", re.MULTILINE)
+GLOB_CHARACTERS = re.compile(r"[][*?\\]")
+
+
+@dataclass(frozen=True)
+class ChangeSize:
+    """How many files a change touches, and how many lines it adds and removes."""
+
+    files: int = 0
+    added: int = 0
+    removed: int = 0
+
+
+def patch_to_read(changes: list[Change], git: LocalGit) -> bytes:
+    """A patch that only says of a binary file that it differs."""
+    return _compare(changes, git, ["--patch"])
+
+
+def patch_to_apply(changes: list[Change], git: LocalGit) -> bytes:
+    """A patch for `git apply`. It is valid UTF-8, so that it can travel as text: other content is sent as binary."""
+    contents = git.storage.contents
+    not_utf8 = [
+        change.name
+        for change in changes
+        if not (_is_utf8(contents.load(change.before)) and _is_utf8(contents.load(change.after)))
+    ]
+    return _compare(changes, git, ["--patch", "--binary"], binary=not_utf8)
+
+
+def measure(changes: list[Change], git: LocalGit) -> ChangeSize:
+    counts = NUMSTAT_COUNTS.findall(_compare(changes, git, ["--numstat"]))
+    return ChangeSize(
+        files=len({change.name for change in changes if change.touches_a_file}),
+        added=sum(int(added) for added, _ in counts),
+        removed=sum(int(removed) for _, removed in counts),
+    )
+
+
+def _compare(changes: list[Change], git: LocalGit, options: list[str], *, binary: Sequence[str] = ()) -> bytes:
+    output = b""
+    for group in _groups(changes):
+        with git.empty_repository() as directory:
+            _write_attributes(directory, binary)
+            commits = _commit("before", {change.name: change.before for change in group}, git.storage.contents)
+            commits += _commit("after", {change.name: change.after for change in group}, git.storage.contents)
+            # Git would refuse names that only other systems reserve, and sync files that are about to be deleted.
+            settings = ["--git-dir=.", "-c", "core.protectNTFS=false", "-c", "core.fsync=none"]
+            git.run(
+                [*settings, "-c", "fastimport.unpackLimit=0", "fast-import", "--quiet"], cwd=directory, stdin=commits
+            )
+            if not all(_is_utf8(os.fsencode(change.name)) for change in group):
+                settings += ["-c", "core.quotePath=true"]
+            arguments = [*settings, "diff-tree", "-r", "--find-renames", *options, "before", "after"]
+            output += git.run(arguments, cwd=directory).stdout
+    return output
+
+
+def _groups(changes: list[Change]) -> list[list[Change]]:
+    """The first change of each file, then the second of those that have one, and so on."""
+    groups: dict[int, list[Change]] = {}
+    seen: Counter[str] = Counter()
+    for change in changes:
+        if change.touches_a_file:
+            groups.setdefault(seen[change.name], []).append(change)
+            seen[change.name] += 1
+    return list(groups.values())
+
+
+def _commit(branch: str, versions: dict[str, Version | None], contents: Contents) -> bytes:
+    """A commit in the input format of git fast-import."""
+    parts = [b"commit refs/heads/%s\ncommitter <> 0 +0000\ndata 0\n" % branch.encode()]
+    for name, version in versions.items():
+        if file := file_or_link(version):
+            data = contents.load(file)
+            parts += [b"M %s inline %s\ndata %d\n" % (_git_mode(file), _quote(name), len(data)), data, b"\n"]
+    return b"".join(parts)
+
+
+def _git_mode(version: Version) -> bytes:
+    if stat.S_ISLNK(version.mode):
+        return b"120000"
+    return b"100755" if version.mode & stat.S_IXUSR else b"100644"
+
+
+def _write_attributes(git_dir: Path, binary: Sequence[str]) -> None:
+    patterns = ["/" + GLOB_CHARACTERS.sub(r"\\\g<0>", name) for name in binary]
+    (git_dir / "info/attributes").write_bytes(b"".join(_quote(pattern) + b" -diff\n" for pattern in patterns))
+
+
+def _quote(name: str) -> bytes:
+    return b'"%s"' % NEEDS_ESCAPE.sub(lambda found: b"\\%03o" % ord(found[0]), os.fsencode(name))
+
+
+def _is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True

@@ -1,0 +1,194 @@
+"""Writes a plan into a folder, all or nothing, even if the process is killed or the disk fills up.
+
+1. The conversation's next history and a journal of the writes are saved.
+2. Each new file is written under a temporary name. Nearly all the room that is needed is claimed here.
+3. The files are renamed into place.
+4. The next history is renamed into place, which completes the transaction.
+
+Whoever finds a journal removes the temporary files. If step 3 was finished, they do step 4. Otherwise they take
+the writes back by a merge, which keeps what the user has edited since. The caller holds `writing_to_folders`.
+"""
+
+import json
+import logging
+import os
+import secrets
+import stat
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from locum.bridge.errors import LocumError
+from locum.bridge.system import files
+from locum.server.changes.change_log import name_some
+from locum.server.changes.git import LocalGit
+from locum.server.changes.plan import passes_only_folders, plan
+from locum.server.changes.storage import Storage, journals_dir, list_directory, writing_to_folders
+from locum.server.changes.tree import folders_above
+from locum.server.changes.versions import Change, Contents, UnsavableError, backwards, is_folder
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Journal:
+    """The writes of one transaction."""
+
+    root: str
+    writes: list[Change]
+    temporary_prefix: str
+
+
+def commit(root: Path, writes: list[Change], *, history: str, git: LocalGit) -> None:
+    """Write `writes` under `root`, and make `history` the conversation's."""
+    storage = git.storage
+    journal = Journal(str(root), writes, f".locum-{secrets.token_hex(8)}-")
+    try:
+        files.write_atomically(storage.next_history, history.encode(), mode=0o600, sync=True)
+        files.make_private(storage.journal.parent)
+        # The journal is written among the conversation's files, so that forgetting those leaves no part of it.
+        files.write_atomically(storage.path / "journal", json.dumps(asdict(journal)).encode(), mode=0o600, sync=True)
+        os.replace(storage.path / "journal", storage.journal)
+        write(journal, storage.contents)
+        os.replace(storage.next_history, storage.history)
+    except (OSError, LocumError) as error:
+        raise _take_back_after(error, journal, git) from error
+    storage.journal.unlink()
+
+
+def _take_back_after(error: OSError | LocumError, journal: Journal, git: LocalGit) -> LocumError:
+    """Roll a failed transaction back, and say how that went."""
+    outcome = "Nothing was changed."
+    try:
+        if git.storage.journal.exists():
+            _roll_back(journal, git)
+    except (OSError, LocumError):
+        log.warning("Cannot roll back a transaction yet", exc_info=True)
+        outcome = "Some files may be written already. The next use finishes this or rolls it back."
+    if isinstance(error, LocumError):
+        return LocumError(error.kind, f"{error.cause} {outcome}", error.advice)
+    return LocumError(
+        "limit",
+        cause=f"Cannot write the changes: {error.strerror}. {outcome}",
+        advice="Check that the folder and `state_dir` have room and can be written, then try again.",
+    )
+
+
+def recover(git: LocalGit) -> None:
+    """Finish or roll back the conversation's interrupted transaction, if it has one."""
+    storage = git.storage
+    if not storage.journal.exists():
+        return
+    record = json.loads(storage.journal.read_bytes())
+    journal = Journal(**record | {"writes": [Change.from_json(write) for write in record["writes"]]})
+    root = Path(journal.root)
+    if storage.next_history.exists():
+        if plan(root, journal.writes, git).writes or not _is_any_written(journal, storage.contents):
+            _roll_back(journal, git)
+            return
+        _remove_temporary_files(journal)
+        os.replace(storage.next_history, storage.history)
+    storage.journal.unlink()
+
+
+def recover_all(state_dir: Path, env: Mapping[str, str]) -> None:
+    """Leave no folder half written. A folder that cannot be put right yet must not hold up work on the others."""
+    for path in list_directory(journals_dir(state_dir)):
+        try:
+            with writing_to_folders(state_dir):
+                recover(LocalGit(Storage(state_dir, path.name), env))
+        except (OSError, LocumError):
+            log.warning("Cannot recover the transaction of %s yet", path.name, exc_info=True)
+
+
+def _is_any_written(journal: Journal, contents: Contents) -> bool:
+    return any(_holds(Path(journal.root), write.reversed(), contents) for write in journal.writes)
+
+
+def _holds(root: Path, write: Change, contents: Contents) -> bool:
+    """Whether the path still holds what `write` expects to replace."""
+    if not passes_only_folders(root, write.name):
+        return write.before is None
+    try:
+        return contents.capture(root / write.name) == write.before
+    except UnsavableError:
+        return False
+
+
+def _roll_back(journal: Journal, git: LocalGit) -> None:
+    _remove_temporary_files(journal)
+    way_back = plan(Path(journal.root), backwards(journal.writes), git)
+    writes = [write for write in way_back.writes if write.name not in way_back.marked]
+    write(Journal(journal.root, writes, journal.temporary_prefix), git.storage.contents)
+    git.storage.journal.unlink()
+    git.storage.next_history.unlink(missing_ok=True)
+
+
+def _remove_temporary_files(journal: Journal) -> None:
+    folders = {folder for write in journal.writes for folder in ("", *folders_above(write.name))}
+    for folder in folders:
+        for path in list_directory(Path(journal.root, folder)):
+            if path.name.startswith(journal.temporary_prefix):
+                path.unlink()
+
+
+def write(journal: Journal, contents: Contents) -> None:
+    """Steps 2 and 3. The writes are sorted by name, so a folder comes before what is in it."""
+    root = Path(journal.root)
+    staged = {}
+    for number, change in enumerate(journal.writes):
+        if change.after and not is_folder(change.after):
+            staged[change.name] = _nearest_folder(root, change.name) / f"{journal.temporary_prefix}{number}"
+            _stage(staged[change.name], root=root, change=change, contents=contents)
+    # Planning and staging take a while, and the user may have saved a file meanwhile.
+    if stale := [change.name for change in journal.writes if change.before and not _holds(root, change, contents)]:
+        raise LocumError("conflict", f"These files changed just now: {name_some(stale)}.", "Try again.")
+    _swap(root, journal.writes, staged)
+
+
+def _nearest_folder(root: Path, name: str) -> Path:
+    for folder in folders_above(name):
+        if passes_only_folders(root, f"{folder}/file"):
+            return root / folder
+    return root
+
+
+def _stage(path: Path, *, root: Path, change: Change, contents: Contents) -> None:
+    assert change.after
+    data = contents.load(change.after)
+    if stat.S_ISLNK(change.after.mode):
+        os.symlink(data, bytes(path))
+        return
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        file.write(data)
+        file.flush()
+        if change.before:
+            with suppress(OSError):
+                replaced = os.lstat(root / change.name)
+                os.fchown(file.fileno(), replaced.st_uid, replaced.st_gid)
+        os.fchmod(file.fileno(), stat.S_IMODE(change.after.mode))
+        os.fsync(file.fileno())
+
+
+def _swap(root: Path, writes: list[Change], staged: dict[str, Path]) -> None:
+    for change in writes:
+        if change.before and is_folder(change.before) and not change.before.mode & stat.S_IWUSR:
+            os.chmod(root / change.name, stat.S_IRWXU)
+    for change in reversed(writes):
+        if is_folder(change.before) and not is_folder(change.after):
+            os.rmdir(root / change.name)
+        elif change.before and not is_folder(change.before) and change.name not in staged:
+            os.unlink(root / change.name)
+    for change in writes:
+        path = root / change.name
+        if change.before is None and os.path.lexists(path):
+            raise LocumError("conflict", f"{name_some([change.name])} has just been created.", "Try again.")
+        if change.name in staged:
+            os.replace(staged[change.name], path)
+        elif change.after and not is_folder(change.before):
+            os.mkdir(path, stat.S_IRWXU)
+    # Folders get their permissions last, since those may forbid writing.
+    for change in reversed(writes):
+        if change.after and is_folder(change.after):
+            os.chmod(root / change.name, stat.S_IMODE(change.after.mode))
