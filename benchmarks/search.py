@@ -13,11 +13,12 @@ import time
 from pathlib import Path
 
 import anyio
+from anyio import to_thread
 
-from locum.server.folder.context import FolderContext
 from locum.server.folder.paths import Folder
-from locum.server.folder.search import ripgrep
-from locum.server.tools.folder import ReadFile, SearchFiles, read_file, search_files
+from locum.server.folder.reading import read
+from locum.server.folder.search import ripgrep, search
+from locum.server.tools.reading import SearchFiles
 
 FILES = 50_000
 RUNS = 9
@@ -51,30 +52,30 @@ def time_ripgrep(top: Path, arguments: list[str]) -> float:
     return time.perf_counter() - start
 
 
-async def time_search(context: FolderContext, arguments: SearchFiles, reads: list[float]) -> float:
+async def time_search(folder: Folder, arguments: SearchFiles, reads: list[float]) -> float:
     async def keep_reading() -> None:
         while True:
             due = time.perf_counter() + 0.01
             await anyio.sleep(0.01)
-            await read_file.function(context, ReadFile(path=".gitignore"))
+            await to_thread.run_sync(lambda: read(folder.resolve(".gitignore"), ".gitignore", first=1, count=None))
             reads.append(time.perf_counter() - due)
 
     async with anyio.create_task_group() as others:
         others.start_soon(keep_reading)
         start = time.perf_counter()
-        await search_files.function(context, arguments)
+        await search(folder, os.environ, glob=arguments.glob, pattern=arguments.pattern, context=arguments.context)
         seconds = time.perf_counter() - start
         others.cancel_scope.cancel()
     return seconds
 
 
 async def main(top: Path) -> int:
-    context = FolderContext(Folder.root(top, [], []), os.environ, 0, print)
+    folder = Folder.root(top, [], [], env=os.environ)
     print("| Case | ripgrep | search_files | Ratio | Slowest read_file meanwhile |\n|---|---|---|---|---|")
     ratios = []
     for name, (ours, theirs) in CASES.items():
         reads = [0.0]
-        pairs = [(time_ripgrep(top, theirs), await time_search(context, ours, reads)) for _ in range(RUNS)]
+        pairs = [(time_ripgrep(top, theirs), await time_search(folder, ours, reads)) for _ in range(RUNS)]
         plain, tool = (statistics.median(times) * 1000 for times in zip(*pairs, strict=True))
         ratios.append(tool / plain)
         print(f"| {name} | {plain:.0f} ms | {tool:.0f} ms | {tool / plain:.1f}x | {max(reads) * 1000:.0f} ms |")
