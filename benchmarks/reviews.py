@@ -16,9 +16,9 @@ import anyio
 from anyio import to_thread
 from common import Report, flags, positive, require, timed
 
-from locum.server.folder import changes, history
 from locum.server.folder.overview import overview
 from locum.server.folder.paths import Folder
+from locum.server.folder.review import changes, history
 
 FILES = 50_000
 COMMITS = 10_000

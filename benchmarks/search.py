@@ -15,9 +15,9 @@ from pathlib import Path
 import anyio
 from anyio import to_thread
 
+from locum.server.folder.content.reading import read
 from locum.server.folder.paths import Folder
-from locum.server.folder.reading import read
-from locum.server.folder.search import ripgrep, search
+from locum.server.folder.search.ripgrep import ripgrep, search
 from locum.server.tools.reading import SearchFiles
 
 FILES = 50_000

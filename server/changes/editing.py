@@ -13,11 +13,12 @@ from locum.server.changes import matching
 from locum.server.changes.tree import folders_above
 from locum.server.changes.versions import Change, Contents, Version, digest_of
 from locum.server.changes.workspace import Workspace
-from locum.server.folder.line_endings import with_lf
+from locum.server.folder.content.line_endings import with_lf
+from locum.server.folder.content.reading import MAX_FILE_BYTES, load_text
+from locum.server.folder.content.text import Text
 from locum.server.folder.pages import encoded
-from locum.server.folder.paths import Folder, quoted
-from locum.server.folder.reading import MAX_FILE_BYTES, load_text
-from locum.server.folder.text import Text
+from locum.server.folder.paths import Folder
+from locum.server.folder.wording import quoted
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from locum.bridge.errors import LocumError
 from locum.bridge.system import files
 from locum.server.changes.storage import Storage
-from locum.server.folder.git import SAFE_CONFIG
+from locum.server.folder.git.runner import SAFE_CONFIG
 from locum.server.folder.programs import minimal_env
 
 MAX_SECONDS = 120

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 
 from locum.bridge.errors import LocumError
-from locum.server.folder.text import UNDECODED_BYTE
+from locum.server.folder.content.text import UNDECODED_BYTE
 
 REPLACEMENT_CHARACTER = "\ufffd"
 BLANKS = "\\s\u00ad\u200b-\u200d\u2060\ufeff"

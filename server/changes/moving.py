@@ -8,7 +8,8 @@ from locum.bridge.errors import LocumError
 from locum.server.changes.editing import failing_to, new_folders, require_utf8_path
 from locum.server.changes.versions import Change, Contents, UnsavableError, Version, is_folder
 from locum.server.changes.workspace import Workspace
-from locum.server.folder.paths import Folder, quoted
+from locum.server.folder.paths import Folder
+from locum.server.folder.wording import quoted
 
 MAX_FILES = 20_000
 MAX_BYTES = 500_000_000

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from locum.bridge.acp.messages import ContentBlock, TextBlock
 from locum.bridge.errors import LocumError
-from locum.server.folder.images import MAX_IMAGE_BYTES, as_image
+from locum.server.folder.content.images import MAX_IMAGE_BYTES, as_image
+from locum.server.folder.content.reading import load
+from locum.server.folder.content.text import Text
 from locum.server.folder.pages import encoded
-from locum.server.folder.paths import Folder, locate, quoted
-from locum.server.folder.reading import load
-from locum.server.folder.text import Text
+from locum.server.folder.paths import Folder, locate
+from locum.server.folder.wording import quoted
 
 MAX_FILES = 50
 MAX_TEXT_BYTES = 1_000_000

@@ -12,11 +12,13 @@ from anyio import to_thread
 from locum.bridge.agents.config import ProjectInstructions
 from locum.bridge.errors import LocumError
 from locum.bridge.system.cache import stamp
-from locum.server.folder import branches, names
-from locum.server.folder.git import Git, GitDirs
+from locum.server.folder import names
+from locum.server.folder.content.reading import load_text
+from locum.server.folder.git import branches
+from locum.server.folder.git.layout import GitDirs
+from locum.server.folder.git.runner import Git
 from locum.server.folder.pages import encoded
 from locum.server.folder.paths import Folder
-from locum.server.folder.reading import load_text
 from locum.server.folder.wording import counted
 
 log = logging.getLogger(__name__)

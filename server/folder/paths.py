@@ -7,22 +7,16 @@ from functools import cached_property
 from pathlib import Path
 
 from locum.bridge.errors import LocumError
-from locum.server.folder import rule_changes
-from locum.server.folder.gitignores import top_above
-from locum.server.folder.hidden import HiddenRules, ProjectRules
-from locum.server.folder.location import Location
-from locum.server.folder.patterns import is_within, normalize
+from locum.server.folder.git.layout import top_above
+from locum.server.folder.hidden import watch
+from locum.server.folder.hidden.location import Location
+from locum.server.folder.hidden.project_rules import ProjectRules
+from locum.server.folder.hidden.root_rules import RootRules
+from locum.server.folder.matching.path_text import is_within, normalize
+from locum.server.folder.wording import quoted
 
 MAX_PATH_BYTES = 4096
 MAX_NAMES_FOLLOWED = 256
-MAX_QUOTED_CHARACTERS = 200
-
-
-def quoted(text: str) -> str:
-    """A caller's text, shortened and escaped for use in a message."""
-    if len(text) > MAX_QUOTED_CHARACTERS:
-        text = text[:MAX_QUOTED_CHARACTERS] + "..."
-    return repr(text)
 
 
 @dataclass
@@ -42,7 +36,7 @@ class Folder:
     """A directory, with the rules of the root that it lies in. Its methods block."""
 
     path: Path
-    _rules: HiddenRules
+    _rules: RootRules
     _location: Location = field(default_factory=Location)
     _is_made_by_agent: Callable[[Path], bool] = field(default=lambda path: False, compare=False)
     _memory: _Memory = field(default_factory=_Memory, init=False, compare=False)
@@ -63,7 +57,7 @@ class Folder:
         """
         real = os.path.realpath(path)
         kept = state_dir / "rules" if state_dir else None
-        return cls(Path(real), HiddenRules.for_root(real, hidden, private=private, env=env or {}, kept=kept))
+        return cls(Path(real), RootRules.for_root(real, hidden, private=private, env=env or {}, kept=kept))
 
     @property
     def origin(self) -> Path:
@@ -161,13 +155,13 @@ class Folder:
         """Called before an agent changes `path`, or with None before its command, so that no rule is loosened."""
         if path is None:
             self._memory.mask_rules = None
-            rule_changes.before_command(self._rules, self._location, str(self.path))
+            watch.before_command(self._rules, self._location, str(self.path))
         else:
-            rule_changes.before_edit(self._rules, self._location, str(path))
+            watch.before_edit(self._rules, self._location, str(path))
 
     def after_command(self) -> None:
         """Ends what `before_change(None)` began, so that the user's own edits of rule files count again."""
-        rule_changes.after_command(self._rules, self._location, str(self.path))
+        watch.after_command(self._rules, self._location, str(self.path))
 
     def ignores(self, name: str, *, is_folder: bool = False) -> bool:
         """Whether git's ignore files match a file, tracked or not, or match everything in a folder."""

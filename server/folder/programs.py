@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from locum.bridge.errors import LocumError
-from locum.server.folder.patterns import is_within
+from locum.server.folder.matching.path_text import is_within
 
 MAX_SECONDS = 30
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+MAX_QUOTED_CHARACTERS = 200
+
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
@@ -18,3 +20,10 @@ def indented(lines: Sequence[str], limit: int, advice: str = "") -> list[str]:
     if len(lines) > limit:
         shown.append(f"  and {len(lines) - limit:,} more. {advice}".rstrip())
     return shown
+
+
+def quoted(text: str) -> str:
+    """A caller's text, shortened and escaped for use in a message."""
+    if len(text) > MAX_QUOTED_CHARACTERS:
+        text = text[:MAX_QUOTED_CHARACTERS] + "..."
+    return repr(text)

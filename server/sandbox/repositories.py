@@ -11,8 +11,9 @@ from pathlib import Path
 from locum.bridge.errors import LocumError
 from locum.bridge.system import files
 from locum.bridge.system.cache import digest
-from locum.server.folder.git import Git, is_top
-from locum.server.folder.tracked import tracked
+from locum.server.folder.git.index import tracked
+from locum.server.folder.git.layout import is_top
+from locum.server.folder.git.runner import Git
 
 log = logging.getLogger(__name__)
 

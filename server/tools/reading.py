@@ -9,8 +9,11 @@ from anyio import to_thread
 from pydantic import Field
 
 from locum.bridge.errors import LocumError
-from locum.server.folder import changes, history, programs, reading, search
+from locum.server.folder import programs
+from locum.server.folder.content import reading
 from locum.server.folder.programs import starting_programs
+from locum.server.folder.review import changes, history
+from locum.server.folder.search.ripgrep import search
 from locum.server.tools.arguments import Arguments, Count, TextArgument
 from locum.server.tools.context import FolderContext
 from locum.server.tools.replies import Reply
@@ -54,9 +57,7 @@ class SearchFiles(Arguments):
 async def search_files(context: FolderContext, args: SearchFiles) -> Reply:
     """List files matching glob (default all). With pattern, a regex, list matching lines, and `context` around."""
     with _time_limit("Narrow `glob`, or simplify `pattern`."), starting_programs():
-        text = await search.search(
-            context.folder, context.env, glob=args.glob, pattern=args.pattern, context=args.context
-        )
+        text = await search(context.folder, context.env, glob=args.glob, pattern=args.pattern, context=args.context)
     context.observations.searched()
     return Reply([], text)
 

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from locum.server.changes import matching
-from locum.server.folder.line_endings import with_lf
-from locum.server.folder.text import Text
+from locum.server.folder.content.line_endings import with_lf
+from locum.server.folder.content.text import Text
 
 BYTES = st.lists(st.sampled_from([b"a", b"\n", b"\r\n", b"\r", b"\xff", b"\xc3", b"\xc3\xa9", b"\x0c"])).map(b"".join)
 LINES = st.lists(st.sampled_from(["a", "\xe9", "\n", "\r\n"])).map("".join)

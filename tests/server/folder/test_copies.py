@@ -7,8 +7,9 @@ import pytest
 from anyio import to_thread
 
 from locum.bridge.errors import LocumError
-from locum.server.folder import changes, history, search
 from locum.server.folder.paths import enter
+from locum.server.folder.review import changes, history
+from locum.server.folder.search.ripgrep import search
 
 pytestmark = pytest.mark.anyio
 
@@ -48,7 +49,7 @@ def test_an_edit_of_an_ignore_file_lifts_nothing_once_it_is_applied(project, dra
 
 
 async def test_a_search_in_a_part_of_a_copy_follows_the_originals_repository(project, draft):
-    found = await search.search(enter([draft], "src"), project.env, glob="", pattern="word", context=0)
+    found = await search(enter([draft], "src"), project.env, glob="", pattern="word", context=0)
     assert found == "made.log:1: word\nnew.py:1: word"
 
 

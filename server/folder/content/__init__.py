@@ -1,0 +1,1 @@
+"""Reads the content of one file, as text or as an image."""

@@ -1,0 +1,1 @@
+"""Asks git about a repository, without changing it. Nothing here knows which files are hidden."""

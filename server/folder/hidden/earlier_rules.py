@@ -1,0 +1,118 @@
+"""Keeps each rule file as it was before an agent changed it, so that the change can lift no rule.
+
+Every record is a file that is written once, so several servers can share them without a lock.
+"""
+
+import json
+import os
+import secrets
+import threading
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from locum.bridge.errors import LocumError
+from locum.bridge.system import files
+from locum.bridge.system.cache import digest
+from locum.server.folder.matching.path_text import is_within
+
+
+@dataclass(frozen=True)
+class Record:
+    """The earlier texts of some rule files, by their paths."""
+
+    texts: Mapping[str, str]
+    folder: str | None = None
+    """If set, this folder had no other rule files."""
+
+    def text_of(self, path: str) -> str | None:
+        if self.folder and is_within(path, self.folder):
+            return self.texts.get(path, "")
+        return self.texts.get(path)
+
+
+@dataclass
+class _Watch:
+    """The rule files of a folder in which commands are running."""
+
+    file: Path
+    texts: Mapping[str, str]
+    commands: int = 0
+
+
+class EarlierRules:
+    """The records in one directory."""
+
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self._watches: dict[str, _Watch] = {}
+        self._lock = threading.Lock()
+
+    def records(self) -> list[Record]:
+        if not self._directory.is_dir():
+            return []
+        records = []
+        for name in os.listdir(self._directory):
+            if name.endswith(".json"):
+                with suppress(FileNotFoundError):  # Its command has just ended.
+                    records.append(_load(f"{self._directory}/{name}"))
+        return records
+
+    def keep(self, path: str, text: str) -> None:
+        """From now on, whatever `text` hides as the file at `path` stays hidden."""
+        file = self._directory / f"{digest(path, text)}.json"
+        if not file.exists():
+            _save(file, Record({path: text}))
+
+    def start_command(self, key: str, now: Record) -> None:
+        """A command may change any rule file, so all are kept until it ends, or for good if the server is killed."""
+        with self._lock:
+            earlier = self._watches.get(key)
+            if earlier and earlier.texts == now.texts:
+                earlier.commands += 1
+                return
+            watch = _Watch(self._directory / f"command-{secrets.token_hex(8)}.json", now.texts, commands=1)
+            _save(watch.file, now)
+            self._watches[key] = watch
+            if earlier:
+                watch.commands += earlier.commands
+                self._keep_changed(earlier, now)
+                earlier.file.unlink(missing_ok=True)
+
+    def end_command(self, key: str, now: Record) -> None:
+        """Keep only the files that have changed, so that the user's own edits of the others still count."""
+        with self._lock:
+            watch = self._watches.get(key)
+            if not watch:
+                return
+            self._keep_changed(watch, now)
+            watch.commands -= 1
+            if not watch.commands:
+                del self._watches[key]
+                watch.file.unlink(missing_ok=True)
+
+    def _keep_changed(self, watch: _Watch, now: Record) -> None:
+        for path in {*watch.texts, *now.texts}:
+            before = watch.texts.get(path, "")
+            if before != now.texts.get(path, ""):
+                self.keep(path, before)
+
+
+def earlier_texts(records: Iterable[Record], path: str) -> list[str]:
+    texts = (record.text_of(path) for record in records)
+    return [text for text in texts if text is not None]
+
+
+def _save(file: Path, record: Record) -> None:
+    files.write_private(file, json.dumps(asdict(record)))
+
+
+@lru_cache(maxsize=4096)
+def _load(file: str) -> Record:
+    try:
+        return Record(**json.loads(Path(file).read_bytes()))
+    except (ValueError, TypeError) as error:
+        cause = "A record of earlier ignore files is damaged, so Locum cannot tell what is hidden."
+        raise LocumError("internal", cause, f"Check the project's ignore files, then delete {file}.") from error
