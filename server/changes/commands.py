@@ -117,7 +117,7 @@ def record_late(marker: Path, git: LocalGit) -> Batch:
     ended = marker.stat().st_mtime_ns + GRACE_NANOSECONDS
     batch = Batch()
     if os.path.isdir(tree.path):
-        snapshot = snapshot_for(tree, git)
+        snapshot = snapshot_for(tree, git.working_on(tree.origin))
         snapshot.ignored = record["ignored"]
         difference = snapshot.compare(keep=(), still_ignored=snapshot.ignored)
         names = [name for name in difference.changed if tree.is_copy or _is_no_later(Path(tree.path, name), ended)]

@@ -18,9 +18,10 @@ from locum.server.changes.history import Done, DraftPosition, History, Undone
 from locum.server.changes.known_files import KnownFiles
 from locum.server.changes.merge import combine
 from locum.server.changes.patch import ChangeSize
-from locum.server.changes.plan import Plan, plan
+from locum.server.changes.plan import Plan, passes_only_folders, plan
 from locum.server.changes.storage import Storage, list_directory, locked_if_free, remove_tree, writing_to_folders
 from locum.server.changes.versions import Change, backwards
+from locum.server.folder.git.layout import top_above
 from locum.server.folder.paths import Folder
 
 SECONDS_TO_WAIT_FOR_TURN = 2
@@ -50,7 +51,7 @@ class ConversationChanges:
 
     def __init__(self, folder: Folder, *, state_dir: Path, env: Mapping[str, str], conversation: str) -> None:
         self._storage = Storage(state_dir, conversation)
-        self._git = LocalGit(self._storage, env)
+        self._git = LocalGit(self._storage, env).working_on(folder.origin)
         self._folder = folder.exempting(partial(KnownFiles(self._storage.known_files).is_own_work, folder.path))
 
     async def diff(self) -> bytes:
@@ -82,12 +83,19 @@ class ConversationChanges:
         hidden = self._hidden_among(changes)
         comments = [f"Changed, but hidden and not shown: {name_some([name])}" for name in sorted(hidden)]
         heading = "".join(f"# {comment}\n" for comment in (*comments, *notes))
-        shown = [change for change in changes if change.name not in hidden]
+        # `git apply` reads names from the top of the repository, and skips without a word those that lie elsewhere.
+        place = self._folder.path.relative_to(top_above(str(self._folder.path)) or self._folder.path)
+        shown = [replace(change, name=str(place / change.name)) for change in changes if change.name not in hidden]
         return heading.encode() + patch.patch_to_apply(shown, self._git)
 
     def _hidden_among(self, changes: list[Change]) -> set[str]:
         rules = self._folder.snapshot()
-        return {change.name for change in changes if change.touches_a_file and not rules.shows(change.name)}
+        # No name is shown through a link. Where a link now stands for a changed file's folder, names alone decide.
+        rules_for_names = self._folder.copy_at(self._storage.path / "no-files").snapshot()
+        hidden = {change.name for change in changes if change.touches_a_file and not rules.shows(change.name)}
+        return {
+            name for name in hidden if passes_only_folders(self._folder.path, name) or not rules_for_names.shows(name)
+        }
 
     def _apply(self, *, markers: bool) -> Result:
         with self._exclusively() as past:

@@ -4,12 +4,14 @@ import subprocess
 import tempfile
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from locum.bridge.errors import LocumError
 from locum.bridge.system import files
 from locum.server.changes.storage import Storage
+from locum.server.folder.git.layout import top_above
 from locum.server.folder.git.runner import SAFE_CONFIG
 from locum.server.folder.programs import minimal_env
 
@@ -23,6 +25,11 @@ class LocalGit:
     storage: Storage
     env: Mapping[str, str]
     """The user's environment."""
+    project: Path | None = None
+    """Git is not looked for in here, where an agent could have put a program of its own."""
+
+    def working_on(self, folder: Path | str) -> Self:
+        return replace(self, project=Path(top_above(str(folder)) or folder))
 
     def run(
         self,
@@ -34,7 +41,7 @@ class LocalGit:
         users_config: bool = False,
     ) -> subprocess.CompletedProcess[bytes]:
         """Raises LocumError unless git ends with a status in `accept`."""
-        env = minimal_env(self.env) | {"GIT_OPTIONAL_LOCKS": "0", "GIT_ALLOW_PROTOCOL": ""}
+        env = minimal_env(self.env, self.project) | {"GIT_OPTIONAL_LOCKS": "0", "GIT_ALLOW_PROTOCOL": ""}
         if not users_config:
             env = {"PATH": env["PATH"], "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
         config = [f"{key}={value}" for key, value in SAFE_CONFIG.items()]

@@ -100,7 +100,9 @@ def unapplied(storage: Storage) -> Batch:
 
 def _changes_anything(batch: Batch) -> bool:
     """A turn that left only empty folders or ignored files behind is no step for an undo."""
-    return bool(batch.changed_files()) or any(is_folder(change.before) for change in batch.changes)
+    if batch.changed_files() or batch.untracked_reason:
+        return True
+    return any(is_folder(change.before) for change in batch.changes)
 
 
 def _changes(data: list[dict[str, Any]]) -> list[Change]:

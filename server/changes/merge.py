@@ -24,6 +24,8 @@ def merge(current: Version | None, change: Change, git: LocalGit) -> Merged:
         return Merged(change.after)
     if change.after in (current, change.before):
         return Merged(current)
+    if change.after is None and current and change.before and _differ_only_in_permissions(current, change.before):
+        return Merged(None)  # Some file systems give a new file other permissions than it was made with.
     if is_folder(change.before) and is_folder(current):
         return Merged(current if is_folder(change.after) else change.after)
     if is_folder(change.after) and is_folder(current):
@@ -33,6 +35,10 @@ def merge(current: Version | None, change: Change, git: LocalGit) -> Merged:
     if all(version is None or is_file(version) for version in (current, change.before, change.after)):
         return _merge_files(current, change, git)
     return Merged(current, is_conflict=True)
+
+
+def _differ_only_in_permissions(one: Version, other: Version) -> bool:
+    return is_file(one) and is_file(other) and one.digest == other.digest
 
 
 def _merge_files(current: Version | None, change: Change, git: LocalGit) -> Merged:

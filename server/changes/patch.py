@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from locum.bridge.errors import LocumError
 from locum.server.changes.git import LocalGit
 from locum.server.changes.versions import Change, Contents, Version, file_or_link
 
@@ -42,12 +43,23 @@ def patch_to_apply(changes: list[Change], git: LocalGit) -> bytes:
 
 
 def measure(changes: list[Change], git: LocalGit) -> ChangeSize:
-    counts = NUMSTAT_COUNTS.findall(_compare(changes, git, ["--numstat"]))
+    try:
+        counts = NUMSTAT_COUNTS.findall(_compare(changes, git, ["--numstat"]))
+    except LocumError as error:
+        if error.kind != "not_installed":
+            raise
+        counts = [_count_roughly(change, git.storage.contents) for change in changes]
     return ChangeSize(
         files=len({change.name for change in changes if change.touches_a_file}),
         added=sum(int(added) for added, _ in counts),
         removed=sum(int(removed) for _, removed in counts),
     )
+
+
+def _count_roughly(change: Change, contents: Contents) -> tuple[int, int]:
+    """Edits and undo work where git is not installed. A line that only moves within its file is not counted there."""
+    before, after = (Counter(contents.load(version).splitlines()) for version in (change.before, change.after))
+    return (after - before).total(), (before - after).total()
 
 
 def _compare(changes: list[Change], git: LocalGit, options: list[str], *, binary: Sequence[str] = ()) -> bytes:

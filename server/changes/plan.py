@@ -56,8 +56,10 @@ class _Planner:
         deleted = {change.name.casefold(): change.name for change in changes if change.after is None}
         for change in changes:
             self._merge(change, deleted.get(change.name.casefold(), change.name))
+        children: dict[str, list[str]] = {}
         for name in sorted(self._wanted, reverse=True):
-            self._keep_if_not_empty(name)
+            self._keep_if_not_empty(name, children.get(name, []))
+            children.setdefault(parent_of(name), []).append(name)
         for name in sorted(self._wanted):
             if self._wanted[name] not in (None, self._current[name]):
                 self._provide_folders(name)
@@ -100,12 +102,12 @@ class _Planner:
         self._wanted[name] = self._current[name]
         self._left_out.add(name)
 
-    def _keep_if_not_empty(self, name: str) -> None:
+    def _keep_if_not_empty(self, name: str, planned_children: list[str]) -> None:
         """A folder that holds anything else, such as a new file of the user's, is not removed."""
         if not is_folder(self._current[name]) or is_folder(self._wanted[name]):
             return
         children = [f"{name}/{child}" for child in os.listdir(self._root / name)]
-        children += [other for other in self._wanted if self._wanted[other] and parent_of(other) == name]
+        children += planned_children
         if all(child in self._wanted and self._wanted[child] is None for child in children):
             return
         if self._wanted[name] is None:

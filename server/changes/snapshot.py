@@ -158,7 +158,7 @@ class Snapshot:
             entry = unseen.pop(name, None)
             if entry is None:
                 if self._tree.is_off_limits(name):
-                    if is_git_directory(name):
+                    if is_git_directory(name) and not self._tree.is_mount_point(name):
                         ignored[name] = 0  # Only the coming and going of a repository is of interest.
                     return False
                 if is_ignored(name):

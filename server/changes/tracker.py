@@ -78,6 +78,7 @@ class Tracker:
         self._running: list[RunningCommand] = []
         self._marker: Marker | None = None
         self._bulk_lock: Lock | None = None
+        self._untracked_reason = ""
 
     @cached_property
     def tree(self) -> Tree:
@@ -120,14 +121,10 @@ class Tracker:
         with locked(self.git.storage.update_lock):
             if self._running:
                 self._record_commands_so_far()
+            elif not self._try_to_catch_up():
+                self._add(Batch(untracked_reason=self._untracked_reason), records)
+                return None
             else:
-                try:
-                    self._catch_up()
-                except TooManyFilesError as error:
-                    if self.tree.is_copy:
-                        raise
-                    self._add(Batch(untracked_reason=error.cause), records)
-                    return None
                 self._marker = Marker(
                     self._marker_path, tree=self.tree, change_log=self._record.log, ignored=self._snapshot.ignored
                 )
@@ -167,6 +164,17 @@ class Tracker:
     def release(self) -> None:
         if self._bulk_lock:
             self._bulk_lock.release()
+
+    def _try_to_catch_up(self) -> bool:
+        """Returns False if the user's folder has too many files. They are counted only once in a turn."""
+        if not self._untracked_reason:
+            try:
+                self._catch_up()
+            except TooManyFilesError as error:
+                if self.tree.is_copy:
+                    raise
+                self._untracked_reason = error.cause
+        return not self._untracked_reason
 
     def _catch_up(self) -> None:
         """Bring the snapshot up to date without recording anything, since no command has made these changes."""

@@ -5,8 +5,8 @@
 3. The files are renamed into place.
 4. The next history is renamed into place, which completes the transaction.
 
-Whoever finds a journal removes the temporary files. If step 3 was finished, they do step 4. Otherwise they take
-the writes back by a merge, which keeps what the user has edited since. The caller holds `writing_to_folders`.
+Whoever finds a journal without step 4 removes the temporary files, and takes the writes back by a merge, which
+keeps what the user has edited since. The caller holds `writing_to_folders`.
 """
 
 import json
@@ -26,9 +26,12 @@ from locum.server.changes.git import LocalGit
 from locum.server.changes.plan import passes_only_folders, plan
 from locum.server.changes.storage import Storage, journals_dir, list_directory, writing_to_folders
 from locum.server.changes.tree import folders_above
-from locum.server.changes.versions import Change, Contents, UnsavableError, backwards, is_folder
+from locum.server.changes.versions import Change, Contents, UnsavableError, Version, backwards, is_folder
 
 log = logging.getLogger(__name__)
+
+# A folder has these permissions while it is being filled.
+OPEN_FOLDER = Version(stat.S_IFDIR | stat.S_IRWXU)
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,8 @@ def commit(root: Path, writes: list[Change], *, history: str, git: LocalGit) -> 
         os.replace(storage.next_history, storage.history)
     except (OSError, LocumError) as error:
         raise _take_back_after(error, journal, git) from error
-    storage.journal.unlink()
+    with suppress(OSError):  # The transaction stands, and the next use removes its journal.
+        storage.journal.unlink()
 
 
 def _take_back_after(error: OSError | LocumError, journal: Journal, git: LocalGit) -> LocumError:
@@ -65,7 +69,7 @@ def _take_back_after(error: OSError | LocumError, journal: Journal, git: LocalGi
             _roll_back(journal, git)
     except (OSError, LocumError):
         log.warning("Cannot roll back a transaction yet", exc_info=True)
-        outcome = "Some files may be written already. The next use finishes this or rolls it back."
+        outcome = "Some files may be written already. Locum takes them back when it is next used."
     if isinstance(error, LocumError):
         return LocumError(error.kind, f"{error.cause} {outcome}", error.advice)
     return LocumError(
@@ -76,20 +80,15 @@ def _take_back_after(error: OSError | LocumError, journal: Journal, git: LocalGi
 
 
 def recover(git: LocalGit) -> None:
-    """Finish or roll back the conversation's interrupted transaction, if it has one."""
+    """Roll back the conversation's interrupted transaction, if it has one."""
     storage = git.storage
     if not storage.journal.exists():
         return
-    record = json.loads(storage.journal.read_bytes())
-    journal = Journal(**record | {"writes": [Change.from_json(write) for write in record["writes"]]})
-    root = Path(journal.root)
     if storage.next_history.exists():
-        if plan(root, journal.writes, git).writes or not _is_any_written(journal, storage.contents):
-            _roll_back(journal, git)
-            return
-        _remove_temporary_files(journal)
-        os.replace(storage.next_history, storage.history)
-    storage.journal.unlink()
+        record = json.loads(storage.journal.read_bytes())
+        _roll_back(Journal(**record | {"writes": [Change.from_json(write) for write in record["writes"]]}), git)
+    else:
+        storage.journal.unlink()
 
 
 def recover_all(state_dir: Path, env: Mapping[str, str]) -> None:
@@ -100,10 +99,6 @@ def recover_all(state_dir: Path, env: Mapping[str, str]) -> None:
                 recover(LocalGit(Storage(state_dir, path.name), env))
         except (OSError, LocumError):
             log.warning("Cannot recover the transaction of %s yet", path.name, exc_info=True)
-
-
-def _is_any_written(journal: Journal, contents: Contents) -> bool:
-    return any(_holds(Path(journal.root), write.reversed(), contents) for write in journal.writes)
 
 
 def _holds(root: Path, write: Change, contents: Contents) -> bool:
@@ -118,11 +113,25 @@ def _holds(root: Path, write: Change, contents: Contents) -> bool:
 
 def _roll_back(journal: Journal, git: LocalGit) -> None:
     _remove_temporary_files(journal)
-    way_back = plan(Path(journal.root), backwards(journal.writes), git)
-    writes = [write for write in way_back.writes if write.name not in way_back.marked]
-    write(Journal(journal.root, writes, journal.temporary_prefix), git.storage.contents)
+    permissions = [Change(each.name, OPEN_FOLDER, each.before) for each in journal.writes if is_folder(each.before)]
+    for changes in (_way_back(journal.writes), permissions):
+        planned = plan(Path(journal.root), changes, git.working_on(journal.root))
+        writes = [write for write in planned.writes if write.name not in planned.marked]
+        write(Journal(journal.root, writes, journal.temporary_prefix), git.storage.contents)
     git.storage.journal.unlink()
     git.storage.next_history.unlink(missing_ok=True)
+
+
+def _way_back(writes: list[Change]) -> list[Change]:
+    """The changes that restore each path from any state in which `_swap` may have left it."""
+    changes = []
+    for change in backwards(writes):
+        if is_folder(change.before) == is_folder(change.after):
+            changes.append(change)
+        else:
+            # Between a file and a folder of the same name, there is a moment with neither.
+            changes += [Change(change.name, change.before, None), Change(change.name, None, change.after)]
+    return changes
 
 
 def _remove_temporary_files(journal: Journal) -> None:
@@ -149,7 +158,7 @@ def write(journal: Journal, contents: Contents) -> None:
 
 def _nearest_folder(root: Path, name: str) -> Path:
     for folder in folders_above(name):
-        if passes_only_folders(root, f"{folder}/file"):
+        if passes_only_folders(root, f"{folder}/file") and os.access(root / folder, os.W_OK):
             return root / folder
     return root
 

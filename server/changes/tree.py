@@ -72,6 +72,10 @@ class Tree:
     def is_off_limits(self, name: str) -> bool:
         return is_git_directory(name) or name.lower() in self.private_names
 
+    def is_mount_point(self, git_name: str) -> bool:
+        """Whether a `.git` in a copy is only the place where the sandbox shows the user's."""
+        return self.is_copy and os.path.lexists(f"{self.origin}/{git_name}")
+
     def walk(self, visit: Callable[[str, os.stat_result], bool], start: str = "") -> list[str]:
         """Call `visit` for all beneath `start`, and enter each folder for which it returns True.
 

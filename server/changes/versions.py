@@ -98,9 +98,11 @@ class Contents:
 
     def save(self, data: bytes) -> str:
         digest = digest_of(data)
-        if not (self.directory / digest).exists():
+        path = self.directory / digest
+        # A power cut can leave a new file empty.
+        if not path.exists() or path.stat().st_size != len(data):
             files.make_private(self.directory)
-            files.write_atomically(self.directory / digest, data, mode=0o600)
+            files.write_atomically(path, data, mode=0o600)
         return digest
 
     def load(self, version: Version | None) -> bytes:

@@ -69,7 +69,7 @@ class Workspace:
         self._prefix = "".join(f"{part}/" for part in place.parts)
 
         storage = Storage(state_dir, self.draft.conversation if self.draft else conversation)
-        self._git = LocalGit(storage, env)
+        self._git = LocalGit(storage, env).working_on(self._top.origin)
         if not self.draft:
             self._record = Record(self._git, ChangeLog(storage.turn_logs / str(turn)), self._prefix)
         elif parent:

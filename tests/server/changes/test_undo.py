@@ -206,6 +206,50 @@ async def test_a_diff_names_a_hidden_file_and_shows_none_of_it(project, conversa
     subprocess.run(["git", "apply", "--reverse", "--check"], input=diff, cwd=project.path, env=project.env, check=True)
 
 
+async def test_a_diff_shows_a_file_whose_folder_has_become_a_link(project, conversation):
+    project.put({"d/a": "shown\n", "d/.npmrc": "secret\n"})
+    await conversation.run("rm -r d; ln -s elsewhere d")
+    diff = await conversation.changes.diff()
+    assert b"-shown" in diff
+    assert b"secret" not in diff
+
+
+@pytest.mark.parametrize("place", [".", "part"])
+async def test_git_takes_the_diff_of_a_part_of_a_repository(project, conversation, place):
+    project.commit({"part/a": "one\n"})
+    project.cwd = "part"
+    await conversation.run("echo two > a")
+    diff = await conversation.changes.diff()
+    subprocess.run(["git", "apply", "--reverse"], input=diff, cwd=project.path / place, env=project.env, check=True)
+    assert (project.path / "part/a").read_text() == "one\n"
+
+
+async def test_a_new_file_is_undone_whatever_permissions_it_has_got(project, conversation):
+    await conversation.run("echo new > a")
+    (project.path / "a").chmod(0o777)
+    await conversation.changes.undo()
+    assert os.listdir(project.path) == []
+
+
+async def test_edits_and_undo_work_where_git_is_not_installed(project, conversation, tmp_path):
+    project.put({"a": LINES})
+    project.env["PATH"] = str(tmp_path / "no-programs")
+    async with conversation.turn() as turn:
+        await turn.edit("a", "line 1", "one\ntwo")
+    assert (turn.workspace.size, turn.workspace.notes) == (ChangeSize(files=1, added=2, removed=1), [])
+    await conversation.changes.undo()
+    assert (project.path / "a").read_text() == LINES
+
+
+async def test_a_git_in_the_folder_is_never_run(project, conversation, tmp_path):
+    project.put({"bin/git": f"#!/bin/sh\ntouch {tmp_path}/ran\n"})
+    (project.path / "bin/git").chmod(0o755)
+    project.env |= {"PATH": f"{project.path}/bin:{project.env['PATH']}"}
+    await conversation.run("echo new > a")
+    await conversation.changes.undo()
+    assert not (tmp_path / "ran").exists()
+
+
 async def test_what_a_command_makes_is_not_hidden_for_being_ignored(project, conversation):
     project.commit({".gitignore": "*.json\n"})
     await conversation.run("echo passed > report.json")
