@@ -4,14 +4,22 @@ import json
 import os
 import secrets
 import shutil
+import sys
 import tomllib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import pyjson5
-
 from locum.bridge.errors import LocumError
+
+if sys.version_info >= (3, 15):
+    import json5  # Far slower than pyjson5, which has no wheel for these versions and would need a compiler.
+
+    Json5Error = ValueError
+else:
+    import pyjson5 as json5
+
+    Json5Error = json5.Json5Exception
 
 
 def parse(text: str, suffix: str) -> Any:
@@ -28,9 +36,11 @@ def parse(text: str, suffix: str) -> Any:
             raise ValueError(getattr(error, "problem", "not YAML")) from error
     if not text.strip():
         return {}
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
     try:
-        return pyjson5.decode(text)
-    except pyjson5.Json5Exception as error:
+        return json5.loads(text)
+    except (Json5Error, RecursionError) as error:
         raise ValueError(error.args[0]) from error
 
 
