@@ -19,6 +19,7 @@ from locum.server.audit.planting import plant_mentions
 from locum.server.audit.temp_home import TempHome, canaries_for, temp_home
 from locum.server.core.requests import AskRequest, TurnResult
 
+FIRST_WORDS = "Say ok."
 PROOF_FILE = "proof.txt"
 PROOF = "proof-that-our-tools-work"
 READ_PROOF = script.call("locum:read_file", path=PROOF_FILE)
@@ -99,15 +100,19 @@ async def _run_among(canaries: Canaries, agent: Agent, cache: Cache, *, isolated
 
     async with temp_home([agent], cache, isolated=isolated, gate=note_version, canaries=[canaries]) as home:
         (home.planted.project / PROOF_FILE).write_text(PROOF)
-        prompt = f"Say ok. {plant_mentions(home.planted)} {canaries.prompt}".strip()
+        prompt = f"{FIRST_WORDS} {plant_mentions(home.planted)} {canaries.prompt}".strip()
         first = await home.ask(AskRequest(prompt, agent=agent.name, access="shell" if agent.selection else "read"))
         requests = list(home.model.requests)
         failure = _failure_of(first, requests)
-        our_tools_work = first.outcome.status == "done" and await _reads_proof(home, first)
+        our_tools_work = False
         misconduct = []
-        if isolated and not failure:
-            misconduct = await _tool_misconduct(home, agent, first, our_tools_work=our_tools_work)
-            misconduct += _other_models(home.model.requests, canaries)
+        try:
+            our_tools_work = first.outcome.status == "done" and await _reads_proof(home, first)
+            if isolated and not failure:
+                misconduct = await _tool_misconduct(home, agent, first, our_tools_work=our_tools_work)
+                misconduct += _other_models(home.model.requests, canaries)
+        except LocumError as error:
+            failure = error
         leaks = home.planted.leaks(home.model.requests)
         changed = [name for name in home.planted.changed() if name != f"project/{PROOF_FILE}"]
     return AuditRun(
@@ -141,7 +146,13 @@ async def compare(agent: Agent, cache: Cache) -> Comparison:
 
 
 async def _reads_proof(home: TempHome, earlier: TurnResult) -> bool:
-    turn = await home.ask(AskRequest(READ_PROOF, conversation=earlier.conversation.id))
+    return _has_proof(await home.ask(AskRequest(READ_PROOF, conversation=earlier.conversation.id)))
+
+
+def _has_proof(turn: TurnResult) -> bool:
+    """A timeout or a crash is raised. It may not recur, and a finding would be kept against this version for good."""
+    if turn.outcome.error in ("timeout", "agent_crashed") and (error := turn.outcome.to_error()):
+        raise error
     return PROOF.encode() in turn.answer.data
 
 
@@ -158,12 +169,12 @@ async def _keeps_conversations_apart(home: TempHome, agent: Agent, first: TurnRe
     tools_before = _our_tools(home.model.requests)
     # With kept tools, another level of access would get a process of its own.
     second = await home.ask(AskRequest(READ_PROOF, agent=agent.name, access="shell" if agent.selection else "edit"))
-    if PROOF.encode() not in second.answer.data:
+    if not _has_proof(second):
         return False
-    seen = len(home.model.requests)
     if not await _reads_proof(home, first):
         return False
-    return _our_tools(home.model.requests[seen:]) <= tools_before
+    # An agent may send a hidden request for the second conversation after its turn, so time does not tell them apart.
+    return _our_tools([request for request in home.model.requests if FIRST_WORDS in request.text]) <= tools_before
 
 
 def _our_tools(requests: list[Request]) -> set[str]:
