@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 import anyio
@@ -24,6 +25,7 @@ FILES = 50_000
 COMMITS = 10_000
 MAX_RATIO = 3
 MAX_OVERVIEW_MS = 20
+DATES = count(1_700_000_000, 600)
 OFTEN_CHANGED = "part0/unit0/file0.py"
 
 
@@ -58,7 +60,7 @@ def name_of(number):
 
 def commit(branch, subject, numbers, start=""):
     """One commit in the format of `git fast-import`, which rewrites the first line of some files."""
-    lines = [f"commit refs/heads/{branch}", "committer Test <test@example.com> 1700000000 +0000"]
+    lines = [f"commit refs/heads/{branch}", f"committer Test <test@example.com> {next(DATES)} +0000"]
     lines += ["data <<END", subject, "END", *([f"from {start}"] if start else [])]
     for number in numbers:
         lines += [f"M 100644 inline {name_of(number)}", "data <<END", f"# {subject}"]

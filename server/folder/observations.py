@@ -30,7 +30,8 @@ class Observations:
         self._has_edited = False
         self._searches = 0
         self._history_calls = 0
-        self._has_asked_for_changes = False
+        self._diff_paths: dict[str, None] = {}
+        """The `path` of each diff that was asked for, which is "" for a whole one."""
         self._patch_ids: dict[tuple[str, str], int] = {}
         """The latest patch of each file, by base and name."""
         self._unserved: dict[int, list[range] | None] = {}
@@ -47,9 +48,9 @@ class Observations:
     def read_history(self) -> None:
         self._history_calls += 1
 
-    def saw_changes(self, base: str, parts: Sequence[ServedPart]) -> None:
+    def saw_changes(self, base: str, parts: Sequence[ServedPart], *, within: str = "") -> None:
         """`parts` has every file of the diff, also those that were not on the page."""
-        self._has_asked_for_changes = True
+        self._diff_paths[within] = None
         for part in parts:
             self._patch_ids[base, part.name] = part.patch_id
             unserved = self._unserved.get(part.patch_id, None if part.rows is None else [range(part.rows)])
@@ -68,7 +69,7 @@ class Observations:
 
     def receipt(self) -> Receipt | None:
         """None if the turn has not used the folder, and could not have done so unobserved."""
-        has_looked = self._files_read or self._searches or self._history_calls or self._has_asked_for_changes
+        has_looked = self._files_read or self._searches or self._history_calls or self._diff_paths
         if not (has_looked or self._commands or self._has_edited or self._has_own_tools):
             return None
         return Receipt(
@@ -76,7 +77,8 @@ class Observations:
             changes_unseen=self._changes_unseen,
             commands=list(self._commands),
             edited_after_command=self._edited_after_command,
-            changed_files_seen=len(self._changes_seen) if self._has_asked_for_changes else None,
+            changed_files_seen=len(self._changes_seen) if self._diff_paths else None,
+            changes_within=[] if "" in self._diff_paths else list(self._diff_paths),
             searches=self._searches,
             history_calls=self._history_calls,
             incomplete=self._has_own_tools,

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 MAX_SMALL_INDEX_BYTES = 250_000
 # In a small repository git answers within a few milliseconds, so only a busy machine waits this long.
 SECONDS_IF_SMALL = 0.06
-SECONDS_IF_LARGE = 0.012
+SECONDS_IF_LARGE = 0.01
 MAX_ATTACHED_BYTES = 64_000
 # A fact that misses its deadline is still worked out, and is then cached for the next conversation.
 FINDERS = ThreadPoolExecutor(max_workers=4, thread_name_prefix="locum-overview")

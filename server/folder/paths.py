@@ -8,10 +8,10 @@ from pathlib import Path
 
 from locum.bridge.errors import LocumError
 from locum.server.folder.git.layout import top_above
-from locum.server.folder.hidden import watch
 from locum.server.folder.hidden.location import Location
 from locum.server.folder.hidden.project_rules import ProjectRules
 from locum.server.folder.hidden.root_rules import RootRules
+from locum.server.folder.hidden.watch import RuleWatch
 from locum.server.folder.matching.path_text import is_within, normalize
 from locum.server.folder.wording import quoted
 
@@ -155,13 +155,13 @@ class Folder:
         """Called before an agent changes `path`, or with None before its command, so that no rule is loosened."""
         if path is None:
             self._memory.mask_rules = None
-            watch.before_command(self._rules, self._location, str(self.path))
+            self._watch().before_command(str(self.path))
         else:
-            watch.before_edit(self._rules, self._location, str(path))
+            self._watch().before_edit(str(path))
 
     def after_command(self) -> None:
         """Ends what `before_change(None)` began, so that the user's own edits of rule files count again."""
-        watch.after_command(self._rules, self._location, str(self.path))
+        self._watch().after_command(str(self.path))
 
     def ignores(self, name: str, *, is_folder: bool = False) -> bool:
         """Whether git's ignore files match a file, tracked or not, or match everything in a folder."""
@@ -199,6 +199,9 @@ class Folder:
 
     def _project_rules(self) -> ProjectRules:
         return self._memory.rules or ProjectRules(self._rules, self._location, self._is_made_by_agent)
+
+    def _watch(self) -> RuleWatch:
+        return RuleWatch(self._rules, self._project_rules(), self._location)
 
     def _shows_folder(self, folder: str, rules: ProjectRules) -> bool:
         return self._is_reachable(folder, rules) and not rules.why_hidden(folder, is_folder=True)

@@ -24,6 +24,8 @@ class Receipt:
     edited_after_command: bool = False
     changed_files_seen: int | None = None
     """How many files of a diff were served in full, or None if the agent asked for no diff."""
+    changes_within: list[str] = field(default_factory=list)
+    """The paths to which the agent narrowed its diffs, unless it also asked for a whole one."""
     searches: int = 0
     history_calls: int = 0
     incomplete: bool = False

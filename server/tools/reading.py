@@ -82,7 +82,7 @@ async def show_changes(context: FolderContext, args: ShowChanges) -> Reply:
         else:
             show = partial(changes.show_draft, folder, draft_patch)
         page = await to_thread.run_sync(partial(show, path=args.path, first=first))
-    context.observations.saw_changes(args.base, page.parts)
+    context.observations.saw_changes(args.base, page.parts, within=page.within)
     return Reply([], page.text)
 
 

@@ -11,7 +11,7 @@ def describe(receipt: Receipt) -> str:
     """What follows `saw:` in a header, and in `locum log`."""
     parts = []
     if receipt.changed_files_seen is not None:
-        parts.append(_changes(receipt.changed_files_seen, receipt.changes_unseen))
+        parts.append(_changes(receipt.changed_files_seen, receipt.changes_unseen, receipt.changes_within))
     if receipt.files_read:
         parts.append(f"read {counted(len(receipt.files_read), 'file')}")
     if receipt.searches:
@@ -29,17 +29,21 @@ def describe(receipt: Receipt) -> str:
     return "; ".join(parts)
 
 
-def _changes(seen: int, unseen: list[str]) -> str:
+def _changes(seen: int, unseen: list[str], within: list[str]) -> str:
     total = seen + len(unseen)
-    if not total:
-        return "an empty diff"
-    share = f"{seen} of {counted(total, 'changed file')}"
-    if not unseen:
-        return share
-    names = ", ".join(label(name[-MAX_NAME_CHARACTERS:]) for name in unseen[:MAX_FILES_NAMED])
-    if len(unseen) > MAX_FILES_NAMED:
-        names += f" and {len(unseen) - MAX_FILES_NAMED} more"
-    return f"{share} (not {names})"
+    words = f"{seen} of {counted(total, 'changed file')}" if total else "an empty diff"
+    if within:
+        words += f" in {_listed(within)} only"
+    if unseen:
+        words += f" (not {_listed(unseen)})"
+    return words
+
+
+def _listed(names: list[str]) -> str:
+    words = ", ".join(label(name[-MAX_NAME_CHARACTERS:]) for name in names[:MAX_FILES_NAMED])
+    if len(names) > MAX_FILES_NAMED:
+        words += f" and {len(names) - MAX_FILES_NAMED} more"
+    return words
 
 
 def _commands(receipt: Receipt) -> str:

@@ -3,7 +3,6 @@
 import os
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 
 from locum.bridge.system.cache import stamp
 from locum.server.folder.content.reading import read_text
@@ -53,7 +52,8 @@ def lead(git: Git, over: str | None = None) -> Lead | None:
     files = [f"{git.dirs.own}/HEAD", f"{git.dirs.own}/reftable/tables.list"]
     files += [f"{git.dirs.common}/{name}" for name in ("packed-refs", "shallow", "reftable/tables.list")]
     files += [f"{git.dirs.common}/refs/{ref}" for ref in refs]
-    return _find_lead(git.top, tuple(git.env.items()), names, stamps=tuple(map(stamp, files)))
+    # The answer holds until one of these files changes.
+    return _find_lead(git, names, stamps=tuple(map(stamp, files)))
 
 
 def _main_branches(git: Git) -> tuple[str, ...]:
@@ -68,8 +68,7 @@ def _copies(name: str) -> list[str]:
 
 
 @lru_cache(maxsize=64)
-def _find_lead(top: Path, env: tuple[tuple[str, str], ...], names: tuple[str, ...], stamps: object) -> Lead | None:
-    git = Git.open(top, dict(env))
+def _find_lead(git: Git, names: tuple[str, ...], stamps: object) -> Lead | None:
     wanted = [f"refs/{ref}" for name in names for ref in _copies(name)]
     listing = git.ask("for-each-ref", "--format=%(refname) %(objectname)", *wanted) or ""
     ids = dict(line.removeprefix("refs/").split(" ") for line in listing.split("\n") if line)

@@ -54,8 +54,14 @@ class _Place:
 class GitIgnores:
     """Answers for absolute paths under one root. It reads each ignore file once, so it is soon out of date."""
 
-    def __init__(self, root: str, env: Mapping[str, str], versions: Callable[[str], Sequence[str]]) -> None:
-        """`versions` gives the texts of an ignore file. A path is ignored if it is with any choice among them."""
+    def __init__(
+        self, root: str, env: Mapping[str, str], versions: Callable[[str], Sequence[str]], *, as_one_tree: bool = False
+    ) -> None:
+        """`versions` gives the texts of an ignore file. A path is ignored if it is with any choice among them.
+
+        With `as_one_tree`, a working tree inside the root counts as an ordinary folder.
+        """
+        self._as_one_tree = as_one_tree
         self._root = root
         self._env = env
         self._versions = versions
@@ -94,7 +100,7 @@ class GitIgnores:
 
     def _find_place(self, folder: str) -> _Place:
         own = self._ignore_file(folder, os.path.join(folder, names.GITIGNORE))
-        if is_top(folder):
+        if self._starts_a_tree(folder):
             git = self._open(folder)
             excludes = [self._ignore_file(folder, path) for path in exclude_files(git)] if git else []
             return _Place(WorkTree(folder, git), [own, *excludes])
@@ -107,6 +113,11 @@ class GitIgnores:
             self._places[folder] = place  # `owns` asks about this folder's entries.
             return place if self.owns(place.tree, folder) else alone
         return place
+
+    def _starts_a_tree(self, folder: str) -> bool:
+        if self._as_one_tree and not is_within(self._root, folder):
+            return False
+        return is_top(folder)
 
     def _ignore_file(self, folder: str, path: str) -> _IgnoreFile:
         return _IgnoreFile(folder, [ignore_patterns(text) for text in self._versions(path)])

@@ -4,7 +4,6 @@ import os
 import re
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from pathlib import Path
 
 from locum.bridge.system.cache import stamp
 from locum.server.folder.git.runner import Git
@@ -48,7 +47,7 @@ class Tracked:
 
 
 def tracked(git: Git) -> Tracked:
-    return _read_index(git.top, tuple(git.env.items()), stamp(f"{git.dirs.own}/index"))
+    return _read_index(git, stamp(f"{git.dirs.own}/index"))
 
 
 def tracked_but_ignored(git: Git) -> list[str]:
@@ -56,7 +55,7 @@ def tracked_but_ignored(git: Git) -> list[str]:
     index = tracked(git)
     ignore_files = [*exclude_files(git), *(f"{git.top}/{folder}/.gitignore" for folder in index.folders)]
     stamps = tuple(stamp(path) for path in ignore_files if os.access(path, os.F_OK))
-    return _list_ignored(git.top, tuple(git.env.items()), (index, stamps))
+    return _list_ignored(git, (index, stamps))
 
 
 def exclude_files(git: Git) -> list[str]:
@@ -68,10 +67,10 @@ def exclude_files(git: Git) -> list[str]:
 
 
 @lru_cache(maxsize=16)
-def _read_index(top: Path, env: tuple[tuple[str, str], ...], index_stamp: object) -> Tracked:
-    return Tracked(b"\0" + Git.open(top, dict(env)).run("ls-files", "--stage", "-z"))
+def _read_index(git: Git, index_stamp: object) -> Tracked:
+    return Tracked(b"\0" + git.run("ls-files", "--stage", "-z"))
 
 
 @lru_cache(maxsize=16)
-def _list_ignored(top: Path, env: tuple[tuple[str, str], ...], stamps: object) -> list[str]:
-    return Git.open(top, dict(env)).names("ls-files", "--cached", "--ignored", "--exclude-standard", "-z")
+def _list_ignored(git: Git, stamps: object) -> list[str]:
+    return git.names("ls-files", "--cached", "--ignored", "--exclude-standard", "-z")

@@ -9,10 +9,11 @@ import selectors
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from locum.bridge.errors import LocumError
 from locum.bridge.system.cache import stamp
@@ -20,11 +21,13 @@ from locum.server.folder.git.layout import GitDirs
 from locum.server.folder.programs import MAX_SECONDS, minimal_env
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 MAX_GIT_OUTPUT_BYTES = 100_000_000
 MAX_STDERR_BYTES = 1_000
 SECONDS_BETWEEN_CHECKS = 0.05
 USE_OTHER_TOOLS = "Use read_file and search_files instead."
+BACKGROUND = ThreadPoolExecutor(thread_name_prefix="locum-git")
 SAFE_CONFIG = {
     "core.fsmonitor": "",
     "core.hooksPath": os.devnull,
@@ -49,10 +52,10 @@ class Git:
 
     top: Path
     dirs: GitDirs
-    env: Mapping[str, str]
-    settings: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str] = field(hash=False)
+    settings: Mapping[str, str] = field(default_factory=dict, hash=False)
     """The repository's and the user's configuration."""
-    check_cancelled: Callable[[], None] = lambda: None
+    check_cancelled: Callable[[], None] = field(default=lambda: None, compare=False)
     """Called while git runs. It raises to stop git."""
 
     @classmethod
@@ -67,7 +70,7 @@ class Git:
             "/etc/gitconfig",
         ]
         stamps = tuple(stamp(path) for path in config_files)
-        settings = _cached_settings(top, tuple(git.env.items()), stamps)
+        settings = _cached_settings(git, stamps)
         if any(key.startswith("include") for key in settings):
             settings = git._read_settings()  # An included file can be anywhere, so no stamp covers it.
         return replace(git, settings=settings)
@@ -79,6 +82,14 @@ class Git:
     def working_in(self, copy: Path) -> Self:
         """This repository, with another working tree."""
         return replace(self, top=copy, env={**self.env, "GIT_DIR": self.dirs.own})
+
+    def without_index(self) -> Self:
+        """Git loads the whole index even to compare two commits, which in a large repository is most of the work."""
+        return replace(self, env={**self.env, "GIT_INDEX_FILE": f"{self.dirs.own}/no-index"})
+
+    def in_background(self, work: "Callable[[Git], T]") -> Future[T]:
+        """Starts `work` in another thread, where only the time limit can stop git."""
+        return BACKGROUND.submit(work, replace(self, check_cancelled=lambda: None))
 
     def run(self, *arguments: str) -> bytes:
         """What a command prints. Raises LocumError if the command fails."""
@@ -163,5 +174,5 @@ def _require_within_limits(size: int, deadline: float) -> None:
 
 
 @lru_cache(maxsize=64)
-def _cached_settings(top: Path, env: tuple[tuple[str, str], ...], stamps: object) -> dict[str, str]:
-    return Git(top, GitDirs.of(top), dict(env))._read_settings()
+def _cached_settings(git: Git, stamps: object) -> dict[str, str]:
+    return git._read_settings()

@@ -34,7 +34,7 @@ class Record:
 
 
 @dataclass
-class _Watch:
+class _Running:
     """The rule files of a folder in which commands are running."""
 
     file: Path
@@ -47,7 +47,7 @@ class EarlierRules:
 
     def __init__(self, directory: Path) -> None:
         self._directory = directory
-        self._watches: dict[str, _Watch] = {}
+        self._running: dict[str, _Running] = {}
         self._lock = threading.Lock()
 
     def records(self) -> list[Record]:
@@ -69,33 +69,33 @@ class EarlierRules:
     def start_command(self, key: str, now: Record) -> None:
         """A command may change any rule file, so all are kept until it ends, or for good if the server is killed."""
         with self._lock:
-            earlier = self._watches.get(key)
+            earlier = self._running.get(key)
             if earlier and earlier.texts == now.texts:
                 earlier.commands += 1
                 return
-            watch = _Watch(self._directory / f"command-{secrets.token_hex(8)}.json", now.texts, commands=1)
-            _save(watch.file, now)
-            self._watches[key] = watch
+            running = _Running(self._directory / f"command-{secrets.token_hex(8)}.json", now.texts, commands=1)
+            _save(running.file, now)
+            self._running[key] = running
             if earlier:
-                watch.commands += earlier.commands
+                running.commands += earlier.commands
                 self._keep_changed(earlier, now)
                 earlier.file.unlink(missing_ok=True)
 
     def end_command(self, key: str, now: Record) -> None:
         """Keep only the files that have changed, so that the user's own edits of the others still count."""
         with self._lock:
-            watch = self._watches.get(key)
-            if not watch:
+            running = self._running.get(key)
+            if not running:
                 return
-            self._keep_changed(watch, now)
-            watch.commands -= 1
-            if not watch.commands:
-                del self._watches[key]
-                watch.file.unlink(missing_ok=True)
+            self._keep_changed(running, now)
+            running.commands -= 1
+            if not running.commands:
+                del self._running[key]
+                running.file.unlink(missing_ok=True)
 
-    def _keep_changed(self, watch: _Watch, now: Record) -> None:
-        for path in {*watch.texts, *now.texts}:
-            before = watch.texts.get(path, "")
+    def _keep_changed(self, running: _Running, now: Record) -> None:
+        for path in {*running.texts, *now.texts}:
+            before = running.texts.get(path, "")
             if before != now.texts.get(path, ""):
                 self.keep(path, before)
 

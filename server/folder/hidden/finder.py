@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from locum.server.folder import names
@@ -26,7 +27,7 @@ class RuleFinder:
     def __init__(self) -> None:
         self._listings: dict[str, _Listing] = {}
 
-    def beneath(self, top: str) -> list[str]:
+    def beneath(self, top: str, is_dependency: Callable[[str], bool]) -> list[str]:
         """The paths at which a rule file may be."""
         found = []
         pending = [top]
@@ -36,7 +37,7 @@ class RuleFinder:
             except OSError:
                 continue
             found += listing.rule_files
-            pending += listing.folders
+            pending += [folder for folder in listing.folders if not is_dependency(folder)]
         return found
 
     def _listing(self, folder: str) -> _Listing:
@@ -49,13 +50,9 @@ class RuleFinder:
         dotted = {entry.name.lower() for entry in entries if entry.name[0] == "."}
         listing = _Listing(
             changed_at,
-            folders=[entry.path for entry in entries if entry.is_dir(follow_symlinks=False) and _is_own(entry.name)],
+            folders=[entry.path for entry in entries if entry.is_dir(follow_symlinks=False) and entry.name != ".git"],
             rule_files=[f"{folder}/{rule_file}" for rule_file, first in FIRST_NAMES.items() if first in dotted],
         )
         if time.time_ns() - changed_at > SETTLED_AFTER_NS:
             self._listings[folder] = listing
         return listing
-
-
-def _is_own(name: str) -> bool:
-    return name != ".git" and name not in names.DEPENDENCY_FOLDERS

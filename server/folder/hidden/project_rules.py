@@ -71,7 +71,7 @@ class ProjectRules:
         if not any(map(_is_like_configuration, relative_to(path, self._rules.root).split("/"))):
             return False
         ignores = self._ignores_ever
-        if not ignores.matches(path, is_folder=False) or ignores.tracks(path):
+        if not self._was_ever_ignored(path) or ignores.tracks(path):
             return False
         if self._rules.verdict(self._rules.patterns, path, False) is False or self._is_agents_own(path):
             return False
@@ -94,15 +94,24 @@ class ProjectRules:
         for rule in self._file_rules(parent or "/"):
             if rule.folder == "/" and rule.hides(path, is_folder):
                 return True
-        name = normalize(name)
-        if CREDENTIALS.verdict(name, is_folder=is_folder):
+        if _is_like_credential(name, is_folder=is_folder):
             return not self._is_agents_own(path)
-        if not WHOLE_CREDENTIAL_WORD.search(name) or self._is_agents_own(path):
+        if not WHOLE_CREDENTIAL_WORD.search(normalize(name)) or self._is_agents_own(path):
             return False
-        # New source code, such as `tokens.py`, is untracked too, and the project's tests need it.
-        if is_folder or name.endswith(names.SOURCE_SUFFIXES):
-            return self._ignores_ever.matches(path, is_folder=is_folder)
-        return True
+        return self._ignores_ever.matches(path, is_folder=is_folder)
+
+    def is_dependency_folder(self, folder: str) -> bool:
+        if os.path.basename(folder) not in names.DEPENDENCY_FOLDERS:
+            return False
+        # A project may keep its own files in a folder called `build`, and then it tracks some of them.
+        tree = self._ignores_ever.tree_of(folder)
+        return relative_to(folder, tree.top) not in tree.tracked.folders
+
+    def _was_ever_ignored(self, path: str) -> bool:
+        if self._ignores_ever.matches(path, is_folder=False):
+            return True
+        # After `git init` in a sub-folder, git no longer applies the ignore files above it.
+        return _is_like_credential(os.path.basename(path)) and self._ignores_as_one_tree.matches(path, is_folder=False)
 
     def _is_agents_own(self, path: str) -> bool:
         return self._is_made_by_agent(Path(self._location.on_disk(path)))
@@ -110,15 +119,15 @@ class ProjectRules:
     def _is_exempt(self, folder: str, name: str) -> bool:
         if self._rules.lifts(folder, is_folder=True):
             return _is_like_configuration(name) or self._ignores_ever.matches_all_in(folder)
-        if name not in names.DEPENDENCY_FOLDERS:
-            return False
-        # A project may keep its own files in a folder called `build`, and then it tracks some of them.
-        tree = self._ignores_ever.tree_of(folder)
-        return relative_to(folder, tree.top) not in tree.tracked.folders
+        return self.is_dependency_folder(folder)
 
     @cached_property
     def _ignores_ever(self) -> GitIgnores:
         return GitIgnores(self._rules.root, self._rules.env, self._versions)
+
+    @cached_property
+    def _ignores_as_one_tree(self) -> GitIgnores:
+        return GitIgnores(self._rules.root, self._rules.env, self._versions, as_one_tree=True)
 
     @cached_property
     def _records(self) -> list[Record]:
@@ -161,3 +170,13 @@ class ProjectRules:
 def _is_like_configuration(name: str) -> bool:
     name = normalize(name)
     return bool(CONFIGURATION.verdict(name, is_folder=False) or CREDENTIAL_WORD.search(name))
+
+
+def _is_like_credential(name: str, *, is_folder: bool = False) -> bool:
+    """A word alone is not enough for a folder or for source code, such as a new `tokens.py`."""
+    name = normalize(name)
+    if CREDENTIALS.verdict(name, is_folder=is_folder):
+        return True
+    if is_folder or name.endswith(names.SOURCE_SUFFIXES):
+        return False
+    return bool(WHOLE_CREDENTIAL_WORD.search(name))

@@ -10,6 +10,7 @@ from anyio import from_thread
 
 from locum.bridge.errors import LocumError
 from locum.server.folder.git.commits import list_commits
+from locum.server.folder.git.runner import Git
 from locum.server.folder.matching.path_text import is_within
 from locum.server.folder.observations import ServedPart
 from locum.server.folder.pages import first_page
@@ -36,6 +37,8 @@ class DiffPage:
 
     text: str
     parts: list[ServedPart]
+    within: str
+    """The path to which the diff was narrowed, or "" if it is whole."""
 
 
 @dataclass(frozen=True)
@@ -55,13 +58,14 @@ def show(folder: Folder, env: Mapping[str, str], *, base: str, path: str, first:
     folder = folder.snapshot()
     scope = Scope.open(folder, env, checked_name(folder, path))
     comparison = compare(scope.git, base)
+    commit_lines = scope.git.in_background(lambda git: _commit_lines(git, comparison, scope.log_paths))
     diff = Diff(folder)
     diff.add_comparison(scope, comparison)
     heading = [comparison.title, *comparison.notes]
     if scope.nested_prefix:
         heading.insert(0, f"In the repository at {label(scope.nested_prefix)}:")
-    heading += _commit_lines(scope, comparison)
-    return _page(_summary(heading, diff, scope.name), diff, first)
+    heading += commit_lines.result()
+    return _page(heading, diff, name=scope.name, first=first)
 
 
 def show_draft(folder: Folder, patch: bytes, *, path: str, first: int) -> DiffPage:
@@ -74,20 +78,20 @@ def show_draft(folder: Folder, patch: bytes, *, path: str, first: int) -> DiffPa
     heading = ["The changes in this draft that are not yet applied to the user's folder."]
     if folder.is_repository:
         heading.append('base="HEAD" also shows the user\'s own uncommitted work.')
-    return _page(_summary(heading, diff, name), diff, first)
+    return _page(heading, diff, name=name, first=first)
 
 
-def _commit_lines(scope: Scope, comparison: Comparison) -> list[str]:
+def _commit_lines(git: Git, comparison: Comparison, paths: list[str]) -> list[str]:
     if not comparison.commits:
         return []
-    commits = list_commits(scope.git, [f"--max-count={MAX_COMMITS_LISTED + 1}", *comparison.commits, *scope.log_paths])
+    commits = list_commits(git, [f"--max-count={MAX_COMMITS_LISTED + 1}", *comparison.commits, *paths])
     if not commits:
         return []
     if len(commits) == 1:
         return ["1 commit:", *(f"  {line}" for line in commits[0].in_full())]
     title = f"{len(commits)} commits, newest first:"
     if len(commits) > MAX_COMMITS_LISTED:
-        total = int(scope.git.run("rev-list", "--count", *comparison.commits, *scope.log_paths))
+        total = int(git.run("rev-list", "--count", *comparison.commits, *paths))
         title = f"The newest {MAX_COMMITS_LISTED} of {total:,} commits:"
     return [title, *(f"  {commit}" for commit in commits[:MAX_COMMITS_LISTED])]
 
@@ -126,11 +130,12 @@ def _file_line(same_file: list[FilePatch]) -> str:
     return f"{status} {names} +{sum(each.added for each in same_file)} -{sum(each.removed for each in same_file)}"
 
 
-def _page(summary: list[str], diff: Diff, first: int) -> DiffPage:
+def _page(heading: list[str], diff: Diff, *, name: str, first: int) -> DiffPage:
+    summary = _summary(heading, diff, name)
     sections = [_Section("", _wrapped("\n".join([*summary, ""]).encode(errors="surrogateescape")))]
-    for name, same_file in groupby(diff.patches, lambda patch: patch.name):
+    for file_name, same_file in groupby(diff.patches, lambda patch: patch.name):
         from_thread.check_cancelled()
-        sections.append(_Section(name, _wrapped(b"".join(patch.data for patch in same_file))))
+        sections.append(_Section(file_name, _wrapped(b"".join(patch.data for patch in same_file))))
     starts = list(accumulate((section.rows for section in sections), initial=1))
     total = starts[-1] - 1
     if first > total:
@@ -147,7 +152,7 @@ def _page(summary: list[str], diff: Diff, first: int) -> DiffPage:
             parts.append(ServedPart(omission.name, hash(omission), rows=None, served=range(0)))
     if has_more:
         page.append(_continuation_note(sections, starts, range(first, end)))
-    return DiffPage("\n".join(page), parts)
+    return DiffPage("\n".join(page), parts, within=name)
 
 
 def _wrapped(data: bytes) -> bytes:

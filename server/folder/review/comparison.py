@@ -11,6 +11,7 @@ from locum.server.folder.git.runner import Git
 from locum.server.folder.wording import label, quoted
 
 MAX_BRANCHES_NAMED = 10
+PLAIN_REVISION = re.compile(r"\w[\w/-]*(~\d*)?")
 FORMS = "`base` takes a branch or commit, staged, A..B, A...B or COMMIT^!."
 DEEPEN = "This clone is shallow; the user can run `git fetch --unshallow`."
 
@@ -93,14 +94,26 @@ def _range(git: Git, left: str, right: str, *, from_merge_base: bool) -> Compari
 
 
 def _one_commit(git: Git, revision: str) -> Comparison:
-    commit = _commit(git, revision)
-    headers, _, _ = git.run("cat-file", "commit", commit).partition(b"\n\n")
-    parents = re.findall(rb"^parent ", headers, re.MULTILINE)
-    parent = find_commit(git, f"{commit}^") if parents else _empty_tree(git)
-    if parent is None:
+    commit, *parents = _with_parents(git, revision)
+    if not parents and _has_lost_parents(git, commit):
         raise LocumError("bad_input", f"The parent of {quoted(revision)} is missing, so its change is unknown.", DEEPEN)
     against = ", a merge, against its first parent" if len(parents) > 1 else ""
-    return Comparison(f"Changes in commit {commit[:SHORT_ID]}{against}.", parent, commit, commits=(f"{commit}^!",))
+    old = parents[0] if parents else _empty_tree(git)
+    return Comparison(f"Changes in commit {commit[:SHORT_ID]}{against}.", old, commit, commits=("--no-walk", commit))
+
+
+def _with_parents(git: Git, revision: str) -> list[str]:
+    """The ids of a commit and of its parents. For most spellings, one run of git tells both."""
+    if PLAIN_REVISION.fullmatch(revision) and (ids := git.ask("rev-parse", f"{revision}^0", f"{revision}^@", "--")):
+        return ids.split()[:-1]
+    commit = _commit(git, revision)
+    return [commit, *git.run("rev-parse", f"{commit}^@").decode().split()]
+
+
+def _has_lost_parents(git: Git, commit: str) -> bool:
+    """The oldest commit of a shallow clone seems to have no parent, but its own text names one."""
+    headers, _, _ = git.run("cat-file", "commit", commit).partition(b"\n\n")
+    return b"\nparent " in headers
 
 
 def _head(git: Git) -> str:

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -26,8 +25,6 @@ DIFF_FLAGS = ("--find-renames", "--no-ext-diff", "--no-textconv", "--ignore-subm
 UNMERGED = re.compile(rb"^\* Unmerged path (.*)\n", re.MULTILINE)
 HIDDEN = "changed, but hidden"
 RENAMED_HIDDEN = "renamed from or to a hidden file"
-# Lists new files while git compares the tracked ones, since each takes as long as the other.
-LISTERS = ThreadPoolExecutor(thread_name_prefix="locum-git")
 
 
 @dataclass(frozen=True)
@@ -68,8 +65,10 @@ class Diff:
         if comparison.new == "files":
             self._add_work_tree(_on_disk(scope), comparison)
             self._add_submodules(scope)
-        else:
+        elif comparison.new == "index":
             self.add(self._tracked_patches(scope, comparison))
+        else:
+            self.add(self._tracked_patches(replace(scope, git=scope.git.without_index()), comparison))
         self.patches.sort(key=lambda patch: os.fsencode(patch.name))
 
     def _tracked_patches(self, scope: Scope, comparison: Comparison) -> list[FilePatch]:
@@ -97,8 +96,9 @@ class Diff:
         return {name for pair in pairs if not all(map(self.folder.shows, pair)) for name in pair}
 
     def _add_work_tree(self, scope: Scope, comparison: Comparison) -> None:
-        lister = replace(scope.git, check_cancelled=lambda: None)
-        listing = LISTERS.submit(lister.names, "ls-files", "--others", "--exclude-standard", "-z", "--", scope.pathspec)
+        # Listing the new files takes git as long as comparing the tracked ones.
+        others = ("ls-files", "--others", "--exclude-standard", "-z", "--", scope.pathspec)
+        listing = scope.git.in_background(lambda git: git.names(*others))
         found = self._tracked_patches(scope, comparison)
         if self.folder.is_draft:
             found = [patch for patch in found if not self._is_left_out_of_copy(patch)]

@@ -31,6 +31,8 @@ def show(folder: Folder, env: Mapping[str, str], *, path: str, line: int, count:
     """Without a `line`, `count` is a number of commits."""
     folder = folder.snapshot()
     name = checked_name(folder, path)
+    if line and name:
+        name = folder.name_of(folder.resolve(path))  # The lines of a link are those that read_file shows.
     if name and not (folder.path / name).is_dir() and not folder.shows(name):
         raise LocumError("not_allowed", f"{quoted(path)} is hidden.", "Go on without it.")
     scope = Scope.open(folder, env, name)

@@ -8,7 +8,7 @@ from pathlib import Path
 from anyio import from_thread
 
 from locum.bridge.errors import LocumError
-from locum.server.folder.git.layout import is_top
+from locum.server.folder.git.layout import is_top, prefix_in
 from locum.server.folder.git.runner import USE_OTHER_TOOLS, Git
 from locum.server.folder.paths import Folder
 
@@ -35,7 +35,7 @@ class Scope:
         top = folder.repository
         if top is None:
             raise LocumError("bad_input", "The folder is not in a git repository.", USE_OTHER_TOOLS)
-        prefix = "".join(f"{part}/" for part in folder.origin.relative_to(top).parts)
+        prefix = prefix_in(top, folder.origin)
         return cls(folder, _open_git(top, env), name, folder_prefix=prefix)
 
     def submodule(self, name: str) -> "Scope":

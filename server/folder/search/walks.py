@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from locum.bridge.errors import LocumError
 from locum.server.folder.git.index import tracked_but_ignored
+from locum.server.folder.git.layout import prefix_in
 from locum.server.folder.git.runner import Git
 from locum.server.folder.paths import Folder
 from locum.server.folder.search.selection import FileSelection
@@ -54,7 +55,7 @@ def _tracked_but_ignored(folder: Folder, env: Mapping[str, str]) -> list[str]:
         names = tracked_but_ignored(Git.open(top, env))
     except LocumError:
         return []  # A search works without git.
-    prefix = "".join(f"{part}/" for part in folder.origin.relative_to(top).parts)
+    prefix = prefix_in(top, folder.origin)
     return [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
 
 

@@ -1,6 +1,8 @@
 """What the first prompt says of the folder."""
 
+import psutil
 import pytest
+from harness import fake, steps, until
 
 from locum.server.folder.overview import overview
 
@@ -28,10 +30,14 @@ async def test_facts_that_git_cannot_give_are_left_out(project):
 
 async def test_a_fact_that_takes_too_long_is_left_out(project):
     project.git("init", "-qb", "main")
-    project.put({"../bin/git": "#!/bin/sh\nexec /bin/sleep 2\n"})
+    project.put({"../bin/git": "#!/bin/sh\nuntil [ -e go ]; do /bin/sleep 0.02; done\nexit 1\n"})
     (project.path.parent / "bin/git").chmod(0o755)
     project.env["PATH"] = str(project.path.parent / "bin")
-    assert await overview(project.folder, project.env, "mention") == ["Git: branch main."]
+    before = set(psutil.Process().children())
+    paragraphs = await overview(project.folder, project.env, "mention")
+    project.put({"go": ""})
+    await until(lambda: set(psutil.Process().children()) <= before)
+    assert paragraphs == ["Git: branch main."]
 
 
 async def test_counting_changes_runs_no_filter(project):
@@ -71,3 +77,24 @@ async def test_instructions_pass_the_path_check(project, target):
     project.put({target: "secret"})
     (project.path / "AGENTS.md").symlink_to(target)
     assert await told(project, "attach") == ""
+
+
+@pytest.mark.parametrize(
+    ("for_all", "for_agent", "words"),
+    [
+        ({}, {}, "Read AGENTS.md first"),
+        ({"project_instructions": "attach"}, {}, "Use tabs."),
+        ({"project_instructions": "off"}, {"project_instructions": "attach"}, "Use tabs."),
+    ],
+)
+async def test_only_the_first_prompt_is_told_and_as_the_settings_say(user, project, for_all, for_agent, words):
+    project.path = user.project
+    project.git("init", "-qb", "topic")
+    project.put({"AGENTS.md": "Use tabs."})
+    user.configure(agents={"fake": fake(config=for_agent)}, **for_all)
+    async with user.stdio() as locum:
+        first = await locum.ask(steps("report"))
+        second = await locum.follow(first, steps("report"))
+    assert "Git: branch topic" in first.report["blocks"][0]["text"]
+    assert words in first.report["blocks"][0]["text"]
+    assert second.report["blocks"][0]["text"] == steps("report")

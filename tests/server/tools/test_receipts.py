@@ -4,6 +4,7 @@ import re
 from dataclasses import asdict
 
 import pytest
+from harness import steps
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -84,4 +85,25 @@ def test_a_name_cannot_add_a_line_or_steer_a_terminal():
 
 def test_a_stored_receipt_may_have_keys_from_a_newer_version():
     receipt = Receipt(files_read=["a"], commands=[CommandRun("ls", 0)])
-    assert Receipt.from_document(asdict(receipt) | {"later": 1}) == receipt
+    commands = [{"command": "ls", "exit_status": 0, "later": 1}]
+    assert Receipt.from_document(asdict(receipt) | {"later": 1, "commands": commands}) == receipt
+
+
+async def test_a_diff_that_was_narrowed_does_not_pass_for_the_whole(changed):
+    await changed.call("show_changes", path="./a.py")
+    assert describe(changed.observations.receipt()) == "1 of 1 changed file in a.py only"
+
+
+async def test_the_receipt_reaches_the_caller_the_log_and_a_later_server(user, project):
+    project.path = user.project
+    project.commit({"a.py": "", ".npmrc": ""})
+    project.put({"a.py": "1\n", ".npmrc": "secret\n"})
+    async with user.stdio() as locum:
+        result = await locum.ask(steps(["call", "show_changes", {}], ["call", "read_file", {"path": "a.py"}]))
+    line = "saw: 1 of 2 changed files (not .npmrc); read 1 file"
+    assert line in result.head.split("\n")
+    assert result.receipt["files_read"] == ["a.py"]
+    assert result.receipt["changes_unseen"] == [".npmrc"]
+    assert line in (await user.run("log", result.conversation)).stdout
+    async with user.stdio() as later:
+        assert (await later.get(result)).receipt == result.receipt

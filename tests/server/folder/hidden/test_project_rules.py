@@ -161,6 +161,29 @@ def test_no_change_by_an_agent_lifts_a_rule_for_a_later_server(project, rule_fil
     assert not is_readable(project.folder, "app/prod.env")
 
 
+def test_a_command_lifts_no_rule_in_a_tracked_folder_called_build(project):
+    project.commit({".gitignore": "*.env\n", "build/Makefile": "", "build/prod.env": "secret"})
+    folder = project.folder
+    folder.before_change(None)
+    project.put({"build/.gitignore": "!prod.env\n"})
+    folder.after_command()
+    assert not is_readable(project.folder, "build/prod.env")
+
+
+def test_an_edit_of_the_configured_ignore_file_lifts_no_rule(project):
+    project.commit({"ignored.txt": "*.env\n"})
+    project.git("config", "core.excludesFile", "ignored.txt")
+    project.folder.before_change(project.path / "ignored.txt")
+    project.put({"ignored.txt": "", "prod.env": "secret"})
+    assert not is_readable(project.folder, "prod.env")
+
+
+def test_a_new_repository_in_a_sub_folder_shows_no_credential(project):
+    project.commit({".gitignore": "*.env\n", "app/prod.env": "secret"})
+    project.git("init", "-q", "app")
+    assert not is_readable(project.folder, "app/prod.env")
+
+
 def test_an_edit_through_a_link_lifts_no_rule(project):
     project.put({"rules.txt": "db.txt\n"})
     (project.path / ".aiignore").symlink_to("rules.txt")

@@ -256,3 +256,15 @@ async def test_a_file_in_lfs_is_judged_by_its_digest(project, content, is_named)
     project.git("config", "filter.lfs.clean", "false")
     project.put({"a.bin": content})
     assert ("a.bin" in await project.call("show_changes")) == is_named
+
+
+@pytest.mark.parametrize("revision", ["topic", "topic~0", "@", "HEAD@{0}", "HEAD^{/Count}"])
+async def test_one_commit_can_be_named_in_any_of_gits_ways(branched, revision):
+    assert "M a.py +1 -1" in await branched.call("show_changes", base=f"{revision}^!")
+
+
+@pytest.mark.parametrize("form", ["{}", "{}^!", "{}..HEAD", "HEAD..{}", "HEAD...{}"])
+@pytest.mark.parametrize("text", ["--output=made", "--all", "HEAD:a.py", "a", "HEAD^{tree}"])
+async def test_only_a_commit_is_taken_in_any_form_of_base(branched, form, text):
+    branched.put({"a": "A file, and no commit.\n"})
+    assert "is not a commit" in await branched.refusal("show_changes", base=form.format(text))

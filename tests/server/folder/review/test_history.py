@@ -96,3 +96,8 @@ async def test_the_repositorys_settings_run_nothing_and_reveal_nothing(project, 
     assert "Shout" in history
     assert "secret" not in history
     assert not (project.path / "ran").exists()
+
+
+async def test_the_lines_of_a_link_are_those_of_its_file(project):
+    (project.path / "link").symlink_to("new.py")
+    assert "  2\tTWO" in await project.call("show_history", path="link", line=2)
