@@ -90,6 +90,6 @@ async def fill_store(user, count):
             conversation = Conversation("fake", str(user.project), "read")
             turn = await store.begin_turn(conversation, CHUNK * 10, Outcome())
             outcome = Outcome(status="done", model="small")
-            await store.finish_turn(turn, conversation, outcome, conversation.id.encode() * 100)
+            await store.finish_turn(turn, conversation, outcome, steps=[], answer=conversation.id.encode() * 100)
             ids.append(conversation.id)
     return ids

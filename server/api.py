@@ -1,12 +1,13 @@
 """Locum for Python programs: the runtime, with the user's own agents behind the audit's gate."""
 
+import json
 import os
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from locum.bridge.access import Access
 from locum.bridge.agents.registry import AgentRegistry, configured_agents
@@ -15,15 +16,18 @@ from locum.bridge.system.cache import Cache
 from locum.bridge.usage import Usage
 from locum.server import logs
 from locum.server.audit.gate import require_isolation
+from locum.server.changes import conversation as changes
 from locum.server.core.caller import Caller, top_level_caller
 from locum.server.core.models import AgentState, ModelList
 from locum.server.core.requests import TurnResult
 from locum.server.core.service import Service
 from locum.server.runtime import open_service
 from locum.server.settings import Settings, config_path, load_settings, users_environment
+from locum.server.store.receipt import Receipt
 from locum.server.tools.delegation import AskAgent
 
 StrPath = str | os.PathLike[str]
+Applied = changes.Result
 
 
 def users_agents(settings: Settings) -> AgentRegistry:
@@ -45,7 +49,14 @@ class Result:
     model: str | None
     reason: str
     """Why the turn was stopped or cut."""
+    data: Any
+    """The answer as a value, if a schema was given and the turn is done."""
     usage: Usage
+    usage_beneath: Usage
+    """Summed over the turns that the agent started."""
+    receipt: Receipt | None
+    draft: bool
+    """The turn worked in a draft, so `changed_files` are not changed in the folder."""
     changed_files: list[str]
     refusals: list[str]
     notes: list[str]
@@ -83,7 +94,9 @@ class Locum:
         conversation: str | None = None,
         cwd: StrPath | None = None,
         access: Access | None = None,
+        draft: bool = False,
         files: Sequence[StrPath] = (),
+        schema: str | Mapping[str, Any] | None = None,
         wait: float | None = None,
     ) -> Result:
         """Ask an agent, and wait for the end of its turn. `wait` is a time limit, past which the turn fails.
@@ -98,10 +111,29 @@ class Locum:
             "conversation": conversation,
             "cwd": None if cwd is None else os.fspath(cwd),
             "access": access,
+            "draft": draft,
             "files": [os.fspath(file) for file in files],
+            "schema": dict(schema) if isinstance(schema, Mapping) else schema,
             "wait": wait,
         }
         return _to_result(await self._service.ask(self._caller, AskAgent.read(args).to_request(wait_is_limit=True)))
+
+    async def diff(self, conversation: str) -> str:
+        """A patch of what a draft holds that is not applied, or else of the last turn that changed the folder."""
+        found = await self._service.find(self._caller, conversation)
+        return (await self._service.changes.diff(self._caller, found)).decode()
+
+    async def apply(self, conversation: str) -> Applied:
+        """Merge a draft into the folder, or put back what an undo took away. This needs `allow="edit"`."""
+        self._caller.require_access("edit")
+        found = await self._service.changes.find_to_apply(self._caller, conversation)
+        return await self._service.changes.apply(self._caller, found)
+
+    async def undo(self, conversation: str) -> Applied:
+        """Take back a conversation's last change to the folder. This needs `allow="edit"`."""
+        self._caller.require_access("edit")
+        found = await self._service.find(self._caller, conversation)
+        return await self._service.changes.undo(self._caller, found)
 
     def list_agents(self) -> list[AgentState]:
         """Which agents can be asked. This starts none."""
@@ -127,7 +159,11 @@ def _to_result(turn: TurnResult) -> Result:
         agent=turn.conversation.agent,
         model=outcome.model,
         reason=outcome.cause,
+        data=json.loads(text) if outcome.is_json else None,
         usage=outcome.usage,
+        usage_beneath=outcome.usage_beneath,
+        receipt=outcome.receipt,
+        draft=outcome.is_draft,
         changed_files=outcome.changed_files,
         refusals=outcome.refusals,
         notes=outcome.notes,

@@ -18,6 +18,7 @@ from locum.bridge.system import files
 from locum.bridge.system.jsondata import merge
 
 CONFIG_VARIABLE = "LOCUM_CONFIG"
+UNEXPANDED_VARIABLE = re.compile(r"\$\{[^}]+\}")
 
 
 def config_path() -> Path:
@@ -36,6 +37,17 @@ def _as_list(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     return json.loads(value) if value.startswith("[") else value.split(os.pathsep)
+
+
+def is_unexpanded(root: object) -> bool:
+    """Whether a client has passed on a variable of its own, such as `${workspaceFolder}`, that it could not fill in."""
+    return UNEXPANDED_VARIABLE.search(str(root)) is not None and not os.path.isdir(str(root))
+
+
+def _without_unexpanded(roots: list[Path] | None) -> list[Path] | None:
+    if not roots:
+        return roots
+    return [root for root in roots if not is_unexpanded(root)] or None
 
 
 SettingPath = Annotated[Path, AfterValidator(_beside_config)]
@@ -70,7 +82,9 @@ class Settings(BaseSettings):
 
     default_agent: str | None = None
     """The agent to ask when a call names none. By default it is the first usable one."""
-    roots: Annotated[list[SettingPath] | None, NoDecode, BeforeValidator(_as_list)] = None
+    roots: Annotated[
+        list[SettingPath] | None, NoDecode, BeforeValidator(_as_list), AfterValidator(_without_unexpanded)
+    ] = None
     """Where `cwd` and `files` may lie. By default that is the client's project."""
     allow: Access = "read"
     """The most access that a caller may ask for."""
@@ -94,6 +108,8 @@ class Settings(BaseSettings):
     """Levels of sub-agents."""
     max_asks: int = Field(default=16, ge=0)
     """Turns beneath one top-level turn."""
+    max_steps: int = Field(default=300, ge=1)
+    """Tool calls in one turn."""
     max_turns: int = Field(default=32, ge=1)
     """Turns running at once."""
     max_idle: int = Field(default=8, ge=0)

@@ -1,102 +1,173 @@
 """`locum ask`."""
 
-import codecs
-import sys
+import os
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import anyio
 import typer
 
-from locum.bridge.access import Access
+from locum.bridge.access import Access, covers
+from locum.bridge.errors import LocumError
 from locum.server.api import users_agents
-from locum.server.cli.output import AsJson, err, exit_code, live_status, out_json
-from locum.server.control_codes import escape_controls
+from locum.server.cli.output import AsJson, err, exit_code, live_status, out_json, out_verbatim
+from locum.server.cli.piped_input import read_prompt
+from locum.server.cli.watching import TerminalWatcher
+from locum.server.core import lookup
 from locum.server.core.caller import Caller, as_roots, default_roots
-from locum.server.core.requests import MAX_PROMPT_CHARACTERS, AskRequest, TurnResult
-from locum.server.core.service import FOREVER, WHOLE_ANSWER
+from locum.server.core.requests import AskRequest, TurnResult
+from locum.server.core.service import FOREVER, WHOLE_ANSWER, Service
 from locum.server.runtime import open_service
 from locum.server.settings import Settings, load_settings
+from locum.server.store.records import Conversation
 from locum.server.tools.delegation import AskAgent
-from locum.server.tools.replies import doing, render_header
+from locum.server.tools.replies import render_header
 
 EXIT_STOPPED = 130
-MAX_BYTES_IN_A_CHARACTER = 4
 
 
 def ask(
-    prompt: Annotated[str, typer.Argument(help="What to ask; - reads standard input.")],
-    agent: Annotated[str | None, typer.Option("--agent", "-a", help="The agent to ask.")] = None,
+    words: Annotated[
+        list[str] | None, typer.Argument(help="What to ask. Piped input is added; the word - waits for it.")
+    ] = None,
+    agents: Annotated[
+        list[str] | None, typer.Option("--agent", "-a", help="The agent to ask. Repeat it to ask several at once.")
+    ] = None,
     model: Annotated[str | None, typer.Option("--model", "-m", help="One of the agent's models.")] = None,
     effort: Annotated[str | None, typer.Option(help="One of the model's efforts.")] = None,
-    conversation: Annotated[str | None, typer.Option("--conversation", "-c", help="The id to continue.")] = None,
+    conversation: Annotated[
+        str | None, typer.Option("--conversation", "-c", help="The conversation to continue: its id, or `last`.")
+    ] = None,
     cwd: Annotated[
-        Path | None,
-        typer.Option(
-            exists=True,
-            file_okay=False,
-            resolve_path=True,
-            help="The folder to share; by default the first root, or this one.",
-        ),
+        str | None,
+        typer.Option(help="The folder to share, by default the first root or this one; or the id of a draft to read."),
     ] = None,
     access: Annotated[Access | None, typer.Option(help="What the agent may do there; by default read.")] = None,
+    draft: Annotated[
+        bool, typer.Option("--draft", help="Let the agent edit a private copy, which `locum apply` merges.")
+    ] = False,
     files: Annotated[
         list[str] | None, typer.Option("--files", "--file", "-f", help="Attach a file. Repeatable.")
+    ] = None,
+    schema: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="A JSON Schema file that the answer must fit.")
     ] = None,
     wait: Annotated[float | None, typer.Option(help="Stop the turn after this many seconds.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Ask an agent. The answer goes to standard output, all else to standard error."""
+    """Ask an agent. The answer goes to standard output, and all else to standard error.
+
+    \b
+    Examples:
+      locum ask -a codex review my changes
+      git diff | locum ask -a claude -a codex is this safe to merge
+      locum ask -a claude -a codex --draft fix the failing test
+      locum ask -c last and the edge cases
+    """
     args = {
-        "prompt": _read_prompt(prompt),
-        "agent": agent,
+        "prompt": read_prompt(words or []),
         "model": model,
         "effort": effort,
         "conversation": conversation,
-        "cwd": str(cwd) if cwd else None,
+        "cwd": _folder_or_draft(cwd) if cwd else None,
         "access": access,
+        "draft": draft,
         "files": files,
+        "schema": _read_schema(schema) if schema else None,
         "wait": wait,
     }
     request = AskAgent.read(args).to_request(wait_is_limit=True)
-    result = anyio.run(_ask, load_settings(allow=access), request, not as_json)
-    reply = render_header(result)
-    answer = result.answer.data.decode()
+    requests = [replace(request, agent=agent) for agent in agents] if agents else [request]
+    if len(requests) > 1:
+        _check_can_share(request)
+    results = anyio.run(_ask_all, load_settings(allow=access), requests)
     if as_json:
-        out_json(reply.meta | {"answer": answer, "header": reply.head})
+        documents = [_to_document(result) for result in results]
+        out_json(documents if len(results) > 1 else documents[0])
     else:
-        if answer and not answer.endswith("\n"):
-            print(flush=True)
-        err(reply.head)
-    raise typer.Exit(EXIT_STOPPED if result.outcome.status == "stopped" else exit_code(result.outcome.error))
+        for result in results:
+            _show(result, is_one_of_several=len(results) > 1)
+    raise typer.Exit(max(map(_exit_code, results)))
 
 
-def _read_prompt(prompt: str) -> str:
-    if prompt == "-":
-        raw = sys.stdin.buffer.read(MAX_BYTES_IN_A_CHARACTER * (MAX_PROMPT_CHARACTERS + 1))
-    else:
-        raw = prompt.encode(errors="replace")
-    return raw.decode("utf-8-sig", "replace")
+def _folder_or_draft(cwd: str) -> str:
+    if os.path.isdir(cwd):
+        return os.path.realpath(cwd)
+    if not lookup.can_be_name(cwd):
+        raise LocumError("bad_input", f"--cwd {cwd} is not a folder.", "Name one that exists, or the id of a draft.")
+    return cwd
 
 
-async def _ask(settings: Settings, request: AskRequest, streaming: bool) -> TurnResult:
-    """Run the turn to its end. A signal stops it, and what it had said is kept."""
-    roots = default_roots(settings) + ([Path(request.cwd)] if request.cwd else [])
+def _read_schema(path: Path) -> str:
+    text = path.read_text("utf-8-sig", errors="replace")
+    if not text.strip():
+        raise LocumError("bad_input", f"The schema file {path} is empty.", "Put a JSON Schema in it.")
+    return text
+
+
+def _check_can_share(request: AskRequest) -> None:
+    if request.conversation:
+        raise LocumError("bad_input", "A conversation is with one agent.", "Leave out -c, or all -a but one.")
+    if request.access in ("edit", "shell") and not request.draft:
+        cause = "Several agents that change one folder would overwrite each other's work."
+        raise LocumError("bad_input", cause, "Add --draft, so that each works on its own copy.")
+
+
+async def _ask_all(settings: Settings, requests: list[AskRequest]) -> list[TurnResult]:
+    """Run the turns to their ends. A signal stops them, and what they had said is kept."""
+    first = requests[0]
+    roots = list(default_roots(settings))
+    if first.cwd and os.path.isabs(first.cwd):
+        roots.append(Path(first.cwd))
     caller = Caller(as_roots(roots, settings), settings.allow)
-    # A character can be split over two chunks, as two halves of a surrogate pair.
-    joiner = codecs.getincrementaldecoder("utf-16-le")("replace")
-
-    def show(chunk: str) -> None:
-        text = joiner.decode(chunk.encode("utf-16-le", "surrogatepass"))
-        end_status()
-        try:
-            print(escape_controls(text) if sys.stdout.isatty() else text, end="", flush=True)
-        except OSError:
-            turn.stop("Standard output was closed.")
-
     async with open_service(settings, users_agents(settings), after_signal=lambda _: None) as service:
-        turn = await service.start(caller, request, on_text=show if streaming else None)
-        with live_status(
-            lambda: f"{turn.conversation.agent}: {doing(turn.outcome, turn.answer.progress)}"
-        ) as end_status:
-            return await service.wait(turn, FOREVER, WHOLE_ANSWER)
+        if first.conversation:
+            _check_flags_are_repeated(await service.find(caller, first.conversation), first, caller)
+        if len(requests) > 1:
+            # A misspelt name must not cost the others a turn.
+            for request in requests:
+                service.resolve_agent(caller, request.agent)
+        return await _run_turns(service, caller, requests)
+
+
+def _check_flags_are_repeated(conversation: Conversation, request: AskRequest, caller: Caller) -> None:
+    """A conversation's folder and access were granted by flags, which count for one command only."""
+    only_edits_a_draft = conversation.access == "edit" and (conversation.draft or request.draft)
+    if not (request.access or only_edits_a_draft or covers(caller.allow, conversation.access)):
+        cause = f"{conversation.id} has {conversation.access} access, which must be given each time."
+        raise LocumError("not_allowed", cause, f"Repeat --access {conversation.access}, or give a lower one.")
+    folder = conversation.folder
+    if folder and not request.cwd and not any(Path(folder).is_relative_to(root.path) for root in caller.roots):
+        raise LocumError("not_allowed", f"{conversation.id} works in {folder}.", "Run this there, or repeat --cwd.")
+
+
+async def _run_turns(service: Service, caller: Caller, requests: list[AskRequest]) -> list[TurnResult]:
+    watched = {}
+    for request in requests:
+        watcher = TerminalWatcher(is_one_of_several=len(requests) > 1)
+        watched[await service.start(caller, request, watcher)] = watcher
+    with live_status(lambda: "\n".join(watcher.status(turn) for turn, watcher in watched.items())):
+        results = [await service.wait(turn, FOREVER, WHOLE_ANSWER) for turn in watched]
+    for watcher in watched.values():
+        watcher.end_line()
+    return results
+
+
+def _to_document(result: TurnResult) -> dict[str, Any]:
+    reply = render_header(result)
+    return reply.meta | {"answer": result.answer.data.decode(), "header": reply.head}
+
+
+def _show(result: TurnResult, *, is_one_of_several: bool) -> None:
+    answer = result.answer.data.decode()
+    if answer and not answer.endswith("\n"):
+        answer += "\n"
+    if is_one_of_several:
+        answer = f"==> {result.conversation.agent} <==\n{answer}\n"
+    out_verbatim(answer)
+    err(render_header(result).head)
+
+
+def _exit_code(result: TurnResult) -> int:
+    return EXIT_STOPPED if result.outcome.status == "stopped" else exit_code(result.outcome.error)

@@ -40,7 +40,10 @@ class Demo:
 
 
 def demo(as_json: AsJson = False) -> None:
-    """Watch one real agent delegate to another, on a scripted model. It needs no login."""
+    """Watch one real agent delegate to another, on a scripted model. It needs no login.
+
+    Example: locum demo
+    """
     registry = users_agents(load_settings())
     progress = Progress()
     introduce = err if as_json else out
@@ -71,7 +74,7 @@ async def _run(registry: AgentRegistry, progress: Progress) -> Demo:
     for style in list(loader.built_in().values())[:2]:
         program = await install.install(style, registry.env, registry.cache, progress)
         configured.append(ConfiguredAgent(style.agent_name, AgentConfig(command=[str(program)]), [style]))
-    lead, helper = [await registry.resolve(each, progress) for each in configured]
+    lead, helper = [await registry.prepare(each, progress) for each in configured]
 
     progress.report(f"{lead.name} is asking {helper.name}")
     async with temp_home([lead, helper], registry.cache, isolated=True) as home:

@@ -12,7 +12,7 @@ from locum.server.core.caller import top_level_caller
 from locum.server.core.models import AgentState, ModelList
 from locum.server.runtime import open_service
 from locum.server.settings import load_settings
-from locum.server.tools.models import model_document
+from locum.server.tools.models import agent_document, model_document
 
 
 def models(
@@ -20,14 +20,17 @@ def models(
     match: Annotated[str, typer.Option(help="Only models whose id or name holds this.")] = "",
     as_json: AsJson = False,
 ) -> None:
-    """List the agents, or one agent's models."""
+    """List the agents, or one agent's models.
+
+    Example: locum models claude --match opus
+    """
     progress = Progress()
     with live_status(lambda: progress.doing):
         found = anyio.run(_look_up, agent, progress)
     if isinstance(found, ModelList):
         _show_models(found, match, as_json)
     elif as_json:
-        out_json({"agents": [vars(each) for each in found]})
+        out_json({"agents": [agent_document(each) for each in found]})
     else:
         out_table(["agent", "state"], [(each.name, each.state) for each in found])
 

@@ -18,6 +18,14 @@ def out(text: str = "") -> None:
     print(escape_controls(text), flush=True)
 
 
+def out_verbatim(text: str) -> None:
+    """A file or a pipe gets every byte as it is. Only a terminal is kept from control codes."""
+    if sys.stdout.isatty():
+        text = escape_controls(text)
+    sys.stdout.buffer.write(text.encode())
+    sys.stdout.flush()
+
+
 def err(text: str) -> None:
     """Print to standard error, which takes all that is not the command's result."""
     print(escape_controls(text), file=sys.stderr, flush=True)
@@ -46,10 +54,10 @@ def out_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 @contextmanager
-def live_status(describe: Callable[[], str]) -> Iterator[Callable[[], None]]:
-    """A spinner with `describe()` on standard error, if that is a terminal. Gives a function that ends it early."""
+def live_status(describe: Callable[[], str]) -> Iterator[None]:
+    """A spinner with `describe()` on standard error, if that is a terminal. What `err` prints appears above it."""
     if not sys.stderr.isatty():
-        yield lambda: None
+        yield
         return
     from rich.console import Console
     from rich.live import Live
@@ -63,8 +71,8 @@ def live_status(describe: Callable[[], str]) -> Iterator[Callable[[], None]]:
         return spinner
 
     console = Console(stderr=True)
-    with Live(get_renderable=frame, console=console, transient=True, redirect_stdout=False) as live:
-        yield live.stop
+    with Live(get_renderable=frame, console=console, transient=True, redirect_stdout=False):
+        yield
 
 
 def exit_code(error: str | None) -> int:

@@ -13,11 +13,12 @@ import typer
 
 from locum.bridge.access import Access
 from locum.bridge.agents.launch import SUB_AGENT_VARIABLE
+from locum.bridge.errors import LocumError
 from locum.server.api import users_agents
 from locum.server.cli.output import err
 from locum.server.core.caller import Caller, top_level_caller
 from locum.server.runtime import open_service
-from locum.server.settings import Settings, load_settings
+from locum.server.settings import Settings, is_unexpanded, load_settings
 from locum.server.transport.http import serving_http
 from locum.server.transport.sockets import listen, url_of
 from locum.server.transport.stdio import serve_stdio
@@ -31,14 +32,19 @@ def serve(
     host: Annotated[str, typer.Option(help="The address to listen on, with --http.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port, with --http; 0 picks a free one.")] = 8765,
     root: Annotated[
-        list[Path] | None,
-        typer.Option(exists=True, file_okay=False, resolve_path=True, help="A folder that may be shared. Repeatable."),
+        list[Path] | None, typer.Option(resolve_path=True, help="A folder that may be shared. Repeatable.")
     ] = None,
     allow: Annotated[Access | None, typer.Option(help="The most access that a caller may ask for.")] = None,
     wait: Annotated[float | None, typer.Option(help="Seconds that a call waits before it returns `running`.")] = None,
 ) -> None:
-    """Run the MCP server."""
+    """Run the MCP server.
+
+    Example: locum serve --http --root ~/shop --allow edit
+    """
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Until the server listens for it, it ends us with no traceback.
+    for each in root or ():
+        if not (each.is_dir() or is_unexpanded(each)):
+            raise LocumError("bad_input", f"--root {each} is not a folder.", "Name one that exists.")
     settings = load_settings(roots=root or None, allow=allow, wait=wait)
     # The imports are done. What they made stays for good, so collections need never look at it.
     gc.freeze()
@@ -73,7 +79,7 @@ async def _over_http(settings: Settings, host: str, port: int) -> None:
     with listen(host, port) as listener:
         async with (
             open_service(settings, registry, prewarm=True, after_signal=_die) as service,
-            serving_http(service, listener, identify, hosts=hosts),
+            serving_http(service, listener, identify, hosts=hosts, for_user=caller),
         ):
             where = "the `token` setting" if settings.token else token_path(settings)
             err(f"Serving {url_of(listener, name)}/mcp with the bearer token in {where}")

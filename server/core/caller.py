@@ -11,6 +11,8 @@ import anyio
 from locum.bridge.access import Access, covers
 from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent
 from locum.bridge.errors import LocumError
+from locum.server.changes.workspace import DraftRef
+from locum.server.core.grant import Grant
 from locum.server.core.turn import Turn
 from locum.server.folder.paths import Folder, enter
 from locum.server.settings import Settings, config_path, users_environment
@@ -33,18 +35,6 @@ class Identity:
 
 
 @dataclass(frozen=True)
-class Grant:
-    """A folder, and the access to it. Access is `none` exactly when there is no folder."""
-
-    folder: Folder | None = None
-    access: Access = "none"
-
-    @property
-    def path(self) -> Path | None:
-        return self.folder.path if self.folder else None
-
-
-@dataclass(frozen=True)
 class Caller:
     """The rights of one call: the user's own client at depth 0, or a sub-agent, whose one root is its folder."""
 
@@ -53,6 +43,8 @@ class Caller:
     depth: int = 0
     turn: Turn | None = None
     """The turn in which a sub-agent is calling."""
+    draft: DraftRef | None = None
+    """The draft in which a sub-agent works, and so must all that it starts."""
     identity: Identity = field(default_factory=Identity)
 
     @property
@@ -73,13 +65,16 @@ class Caller:
     def conversation(self) -> str | None:
         return self.turn.conversation.id if self.turn else None
 
+    def require_access(self, access: Access) -> None:
+        if not covers(self.allow, access):
+            cap = "your own access, which `allow` caps" if self.is_sub_agent else "the `allow` setting (--allow)"
+            raise LocumError("not_allowed", f"access={access} is more than {cap}: {self.allow}.", "Ask for less.")
+
     def resolve_folder(self, cwd: str | None, access: Access | None) -> Grant:
         """What this caller gives a conversation by naming `cwd` and `access`, if it may."""
         if access is None:
             access = "read" if covers(self.allow, "read") else "none"
-        if not covers(self.allow, access):
-            cap = "your own access, which `allow` caps" if self.is_sub_agent else "the `allow` setting (--allow)"
-            raise LocumError("not_allowed", f"access={access} is more than {cap}: {self.allow}.", "Ask for less.")
+        self.require_access(access)
         if not cwd and (access == "none" or not self.roots):
             return Grant()
         folder = enter(self.roots, cwd or ".")

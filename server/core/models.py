@@ -12,7 +12,8 @@ from locum.bridge.acp.models import ModelSelector
 from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent
 from locum.bridge.progress import Progress
 from locum.bridge.system.cache import digest
-from locum.server.core.caller import Caller, Grant
+from locum.server.core.caller import Caller
+from locum.server.core.grant import Grant
 from locum.server.core.sessions import SessionPool, SessionSpec
 
 # An account's models can change with no file changing.
@@ -29,6 +30,7 @@ class AgentState:
     ready: bool
     state: str
     """`ready`, or the kind of error that an ask would give."""
+    description: str
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,10 @@ class ModelProbe:
         for agent in self._registry.agents.values():
             if agent.is_open_to(caller.depth):
                 error = self._registry.why_unavailable(agent)
-                states.append(AgentState(agent.name, ready=not error, state=error.kind if error else "ready"))
+                state = error.kind if error else "ready"
+                states.append(
+                    AgentState(agent.name, ready=not error, state=state, description=agent.config.description)
+                )
         return states
 
     async def list_models(

@@ -4,17 +4,19 @@ from locum.bridge.agents.launch import Launch
 from locum.server.store.records import Conversation, Exchange
 
 WHAT_ACCESS_ALLOWS = {"read": "read", "edit": "read and edit", "shell": "read, edit and run commands in"}
+RIGHTS_HAVE_CHANGED = "Your access has changed, and so have your tools."
 MAX_HISTORY_CHARACTERS = 200_000
 
 
-def introduction(conversation: Conversation, launch: Launch, instructions: str) -> list[str]:
-    """The paragraphs that go before a conversation's first prompt."""
-    paragraphs = [instructions, launch.agent.style.acp.hint]
-    if conversation.folder:
-        paragraphs.append(
-            f"You can {WHAT_ACCESS_ALLOWS[conversation.access]} the folder {conversation.folder} "
-            f"with the {launch.server_name} tools, which take paths relative to it."
-        )
+def rights(conversation: Conversation, launch: Launch) -> list[str]:
+    """What the agent may do, and where."""
+    if conversation.access == "none":
+        return []
+    place = "a private draft of the folder" if conversation.draft else "the folder"
+    allowed = f"{WHAT_ACCESS_ALLOWS[conversation.access]} {place} {conversation.folder}"
+    paragraphs = [f"You can {allowed} with the {launch.server_name} tools, which take paths relative to it."]
+    if conversation.draft and not conversation.owns_draft:
+        paragraphs.append("The draft is another agent's work. show_changes shows what it has changed.")
     if launch.folder and not launch.in_folder:
         paragraphs.append("Your other tools start outside that folder: give them its absolute paths.")
     return paragraphs

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from locum.bridge.access import Access
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
-from locum.server.store.records import Conversation, Excerpt, Outcome
+from locum.server.store.records import Conversation, Excerpt, Outcome, Step
 
 MAX_PROMPT_CHARACTERS = 10_000_000
 
@@ -22,7 +22,11 @@ class AskRequest:
     conversation: str | None = None
     cwd: str | None = None
     access: Access | None = None
+    draft: bool = False
+    """From this turn on, the agent works on a private copy of the folder."""
     files: Sequence[str] = ()
+    schema: str | None = None
+    """A JSON Schema, as text, that the answer must fit."""
     time_limit: float | None = None
     """Seconds for the whole turn, in place of `turn_timeout`."""
 
@@ -43,6 +47,12 @@ class TurnResult:
     answer: Excerpt = field(default_factory=Excerpt)
     progress: Progress | None = None
     """Present while the turn runs in this server."""
+    recent_steps: Sequence[Step] = ()
+    """Present while the turn runs."""
+    json_answer: bytes | None = None
+    """The whole answer, if it is JSON that fits a schema and its start was asked for."""
+    awaits_apply: bool = False
+    """The turn has ended, and its conversation's own draft holds changes that are not applied."""
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
+from anyio import to_thread
 
+from locum.bridge.acp.answer import Answer
 from locum.bridge.acp.messages import ImageBlock, TextBlock
 from locum.bridge.acp.models import ModelSelector
 from locum.bridge.acp.session import ResumeInfo, Session, TurnEnding
 from locum.bridge.agents.registry import ConfiguredAgent
-from locum.bridge.errors import LocumError, disk_error, internal_error
+from locum.bridge.errors import LocumError, disk_error, internal_error, ungrouped
 from locum.bridge.system import files
 from locum.server.changes.workspace import Workspace
 from locum.server.core import prompt
-from locum.server.core.caller import Grant
-from locum.server.core.sessions import Claim, PooledSession, SessionPool
+from locum.server.core.sessions import Claim, PooledSession, SessionPool, SessionSpec
 from locum.server.core.turn import Turn
 from locum.server.folder.observations import Observations
 from locum.server.folder.overview import overview
@@ -25,10 +26,12 @@ from locum.server.folder.paths import Folder
 from locum.server.sandbox.shell import Shell
 from locum.server.settings import Settings
 from locum.server.store.database import Store
+from locum.server.store.records import SessionRecord
 
 log = logging.getLogger(__name__)
 
 MAX_FILES_NAMED = 20
+MAX_CORRECTIONS = 2
 
 
 def misplaced_files_dir(state_dir: Path, conversation_id: str) -> Path:
@@ -58,7 +61,8 @@ class TurnRunner:
         self._store = resources.store
         self._sessions = resources.sessions
         self._shell = resources.shell
-        self._progress = turn.answer.progress
+        self._progress = turn.progress
+        self._time_limit = turn.task.time_limit or resources.settings.turn_timeout
 
     async def run(self) -> None:
         """However this ends, the turn is finished."""
@@ -66,8 +70,12 @@ class TurnRunner:
         log.debug("turn %s of %s starts, with %s", turn.number, turn.conversation.id, self._agent.name)
         ending: TurnEnding | LocumError | None = None
         try:
-            with turn.scope, anyio.fail_after(turn.task.time_limit):
-                ending = await self._converse()
+            with ungrouped():
+                async with anyio.create_task_group() as tasks:
+                    tasks.start_soon(turn.stay_in_touch_with_store)
+                    with turn.scope, anyio.fail_after(self._time_limit):
+                        ending = await self._converse()
+                    tasks.cancel_scope.cancel()
         except LocumError as error:
             ending = error
         except TimeoutError:
@@ -82,29 +90,54 @@ class TurnRunner:
             log.debug("turn %s is %s. %s", turn.number, turn.outcome.status, turn.outcome.cause)
 
     def _timeout_error(self) -> LocumError:
+        limit = "`wait`" if self._turn.task.time_limit else "`turn_timeout`"
         return LocumError(
             "timeout",
-            cause=f"The turn passed `turn_timeout` ({self._turn.task.time_limit:g} s) while {self._progress.doing}.",
-            advice="Ask it to go on, or raise the setting.",
+            cause=f"The turn passed {limit} ({self._time_limit:g} s) while {self._progress.doing}.",
+            advice=f"Ask it to go on, or raise {limit}.",
             output=self._progress.stderr_tail,
         )
 
     async def _converse(self) -> TurnEnding:
         turn = self._turn
-        grant = Grant(turn.task.folder, turn.conversation.access)
+        grant = turn.task.grant
         spec = await self._sessions.spec_for(self._agent, grant, turn.conversation.depth, self._progress)
         if grant.folder:
-            await self._enter_folder(grant.folder, has_own_tools=spec.launch.folder is not None)
+            try:
+                await self._enter_folder(grant.folder, has_own_tools=spec.launch.folder is not None)
+            except LocumError:
+                turn.take_back_grant()
+                raise
         async with self._sessions.use(spec, self._progress, self._claim()) as pooled:
             pooled.mark_seen(turn)
+            if note := pooled.spec.launch.agent.note:
+                turn.add_note(note)
             await self._choose_model_and_effort(pooled.session.selector)
             ending = await self._prompt(pooled)
         if spec.tools and not pooled.identity.connected.is_set():
-            turn.add_note("The agent never connected to this server, so it had no tools from it.")
+            self._report_missing_tools(spec)
         return ending
+
+    def _report_missing_tools(self, spec: SessionSpec) -> None:
+        """An isolated agent has no other way to the folder, so whatever it answered was a guess."""
+        if spec.grant.folder and spec.launch.agent.isolated:
+            raise LocumError(
+                "no_tools",
+                cause=f"{self._agent.name} never got Locum's tools, so it answered without seeing the folder.",
+                advice=f"Run `locum audit {self._agent.name}`. A proxy, or a policy of its account, may keep them out.",
+                output=self._progress.stderr_tail,
+            )
+        self._turn.add_note("The agent never connected to this server, so it had no tools from it.")
 
     async def _enter_folder(self, folder: Folder, *, has_own_tools: bool) -> None:
         turn = self._turn
+        draft = turn.task.grant.draft
+        if draft and has_own_tools:
+            raise LocumError(
+                "not_allowed",
+                cause=f"{self._agent.name} has tools of its own, which would reach the folder and not the draft.",
+                advice="Ask an agent that is isolated and keeps no built-in tools.",
+            )
         workspace = Workspace(
             folder,
             state_dir=self._settings.state_dir,
@@ -112,8 +145,12 @@ class TurnRunner:
             conversation=turn.conversation.id,
             turn=turn.number,
             parent=turn.parent.workspace if turn.parent else None,
+            draft=draft,
         )
         turn.work_in(workspace, Observations(has_own_tools=has_own_tools))
+        if draft:
+            self._progress.report("preparing its draft")
+        await workspace.open()
         if turn.conversation.access == "shell":
             await self._shell.require(workspace.folder)
 
@@ -158,34 +195,70 @@ class TurnRunner:
         else:
             # A session that needs the history becomes the conversation's only once it has taken it.
             self._adopt(session)
-        await turn.save()
+        await turn.save(SessionRecord(turn.conversation.agent, session.id, str(session.directory.path)))
 
-        blocks = [TextBlock(prompt.compose(preface, turn.task.prompt)), *turn.task.attachments]
+        text = prompt.compose(preface, turn.task.prompt)
+        if turn.task.schema:
+            text += f"\n\n{turn.task.schema.instruction}"
+        answer = turn.next_answer()
         try:
             with pooled.serving(turn):
-                ending = await session.prompt(blocks, turn.answer)
-            self._adopt(session)
-            return ending
+                ending = await session.prompt([TextBlock(text), *turn.task.attachments], answer)
+                self._adopt(session)
+                return await self._hold_to_schema(session, answer, ending)
         finally:
             turn.update_conversation(session_cost=session.cost)
             self._note_model_switch(session.selector)
             self._note_withheld_tools(session)
             self._move_misplaced_files(session)
 
+    async def _hold_to_schema(self, session: Session, answer: Answer, ending: TurnEnding) -> TurnEnding:
+        """Send an answer that does not fit the caller's schema back to the agent."""
+        turn = self._turn
+        schema = turn.task.schema
+        corrections = 0
+        while schema and ending.status == "done":
+            found = await to_thread.run_sync(schema.extract, turn.steps.last_message, answer.final_text)
+            if isinstance(found, str):
+                turn.accept_json(found)
+                break
+            if corrections == MAX_CORRECTIONS:
+                cause = f"{self._agent.name}'s answer still does not fit `schema`: {found.faults}."
+                raise LocumError("invalid_answer", cause, "Simplify the schema, or choose another model.")
+            corrections += 1
+            turn.steps.add("note", f"The answer was sent back: {found.faults}.")
+            answer = turn.next_answer()
+            ending = await session.prompt([TextBlock(schema.correction(found))], answer)
+        return ending
+
     async def _introduction(self, session: Session) -> list[str]:
+        """What the agent has yet to be told."""
+        turn = self._turn
+        previous = turn.previous.outcome if turn.previous else None
         # An agent may drop a prompt that it did not answer, so the introduction is repeated until one is answered.
-        previous = self._turn.previous
-        if session.has_history and previous and previous.outcome.status == "done":
-            return []
-        config = self._agent.config
-        conversation = self._turn.conversation
-        paragraphs = prompt.introduction(conversation, session.launch, config.instructions)
-        if workspace := self._turn.workspace:
-            instructions = config.project_instructions or self._settings.project_instructions
-            paragraphs += await overview(workspace.folder, self._env, instructions)
-            if conversation.access == "shell":
-                paragraphs.append(self._shell.describe(workspace.folder))
+        if not (session.has_history and previous and previous.status == "done"):
+            standing = [self._agent.config.instructions, session.launch.agent.style.acp.hint]
+            paragraphs = [*standing, *self._rights(session), *await self._overview()]
+        elif (previous.access, previous.is_draft) == (turn.outcome.access, turn.outcome.is_draft):
+            paragraphs = []
+        else:
+            paragraphs = [prompt.RIGHTS_HAVE_CHANGED, *self._rights(session)]
+            if previous.access == "none":
+                paragraphs += await self._overview()
         return [paragraph for paragraph in paragraphs if paragraph]
+
+    def _rights(self, session: Session) -> list[str]:
+        turn = self._turn
+        paragraphs = prompt.rights(turn.conversation, session.launch)
+        if turn.workspace and turn.conversation.access == "shell":
+            paragraphs.append(self._shell.describe(turn.workspace.folder))
+        return paragraphs
+
+    async def _overview(self) -> list[str]:
+        if not self._turn.workspace:
+            return []
+        instructions = self._agent.config.project_instructions or self._settings.project_instructions
+        return await overview(self._turn.workspace.folder, self._env, instructions)
 
     async def _lost_history(self, session: Session) -> str | None:
         conversation = self._turn.conversation

@@ -1,7 +1,8 @@
 """The core's public face: ask an agent, wait for its answer, stop it, and shut down."""
 
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from contextlib import suppress
+from typing import TYPE_CHECKING, TypeVar
 
 import anyio
 from anyio import to_thread
@@ -10,20 +11,25 @@ from anyio.abc import TaskGroup
 from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
-from locum.server.core.caller import Caller, Grant
+from locum.server.core import lookup, stopping
+from locum.server.core.applying import Changes
+from locum.server.core.caller import Caller
+from locum.server.core.granting import decide_grant
 from locum.server.core.models import ModelProbe
 from locum.server.core.requests import AskRequest, ModelChoice, TurnResult
 from locum.server.core.runner import Resources, TurnRunner
 from locum.server.core.sessions import SessionPool
-from locum.server.core.turn import Task, Turn
+from locum.server.core.turn import STOPPED_ON_REQUEST, Task, Turn, TurnWatcher
 from locum.server.folder.attachments import attach
 from locum.server.sandbox.shell import Shell
 from locum.server.settings import Settings
 from locum.server.store.database import Store, busy_error
-from locum.server.store.records import ByteRange, Conversation, Excerpt, StoredTurn
+from locum.server.store.records import ByteRange, Conversation, Excerpt, Exchange, Outcome, StoredTurn
+
+if TYPE_CHECKING:
+    from locum.server.core.answer_schema import AnswerSchema
 
 T = TypeVar("T")
-POLL_SECONDS = 0.1
 FOREVER = float("inf")
 WHOLE_ANSWER = ByteRange()
 NO_FOLDER = "No folder is shared, as the server has no root. To set one, start it with --root, or set `roots`."
@@ -41,6 +47,7 @@ class Service:
         self.store = store
         self.sessions = sessions
         self.models = ModelProbe(registry, sessions)
+        self.changes = Changes(settings, store)
         self.shell = Shell(settings, registry.env, registry.cache)
         self._resources = Resources(
             settings=settings, env=registry.env, store=store, sessions=sessions, shell=self.shell
@@ -54,16 +61,16 @@ class Service:
         """Run a turn to its end."""
         return await self.wait_or_stop(await self.start(caller, request), FOREVER, WHOLE_ANSWER)
 
-    async def start(self, caller: Caller, request: AskRequest, on_text: Callable[[str], None] | None = None) -> Turn:
+    async def start(self, caller: Caller, request: AskRequest, watcher: TurnWatcher | None = None) -> Turn:
         """Start a turn. It runs on, whatever becomes of the call."""
+        schema = await to_thread.run_sync(_read_schema, request.schema) if request.schema else None
         if request.conversation:
             conversation = await self.find(caller, request.conversation)
-            agent = self.resolve_agent(caller, conversation.agent)
-            grant = _grant_for_later_turn(caller, request, conversation)
+            agent = self._agent_of(caller, conversation, request.agent)
         else:
-            grant = caller.resolve_folder(request.cwd, request.access)
             agent = self.resolve_agent(caller, request.agent)
-            conversation = _new_conversation(caller, agent, grant)
+            conversation = _new_conversation(caller, agent)
+        grant = await decide_grant(self.store, caller, request, conversation, is_new=not request.conversation)
 
         attachments = []
         if request.files:
@@ -71,15 +78,17 @@ class Service:
         default_model = caller.identity.default_models.get(agent.name) or agent.config.model
         task = Task(
             prompt=request.prompt,
-            folder=grant.folder,
-            time_limit=request.time_limit or self.settings.turn_timeout,
+            grant=grant,
+            max_steps=self.settings.max_steps,
+            time_limit=request.time_limit,
+            schema=schema,
             attachments=attachments,
             model=request.model or conversation.model or default_model,
             effort=request.effort,
         )
 
         self._check_limits(caller, conversation)
-        turn = Turn(conversation, task, parent=caller.turn, store=self.store, on_text=on_text)
+        turn = Turn(conversation, task, parent=caller.turn, store=self.store, watcher=watcher)
         if not (caller.roots or caller.is_sub_agent or request.access == "none"):
             turn.add_note(NO_FOLDER)
         await self._begin(turn)
@@ -89,9 +98,10 @@ class Service:
     async def wait(self, turn: Turn, seconds: float, part: ByteRange) -> TurnResult:
         with anyio.move_on_after(seconds):
             await turn.ended.wait()
-        if turn.ended.is_set():
-            return TurnResult(turn.conversation, turn.outcome, Excerpt.of(turn.text, part))
-        return TurnResult(turn.conversation, turn.outcome, progress=turn.answer.progress)
+        if not turn.ended.is_set():
+            return TurnResult(turn.conversation, turn.outcome, progress=turn.progress, recent_steps=turn.steps.recent)
+        json_answer = turn.text if turn.outcome.is_json and part.offset == 0 else None
+        return await self._ended(turn.conversation, turn.outcome, Excerpt.of(turn.text, part), json_answer)
 
     async def wait_or_stop(self, turn: Turn, seconds: float, part: ByteRange) -> TurnResult:
         """As `wait`, for whoever started the turn: if they give up, the turn stops."""
@@ -105,35 +115,35 @@ class Service:
         """The conversation's last turn, once it has ended or `seconds` have passed."""
         if turn := self.local_turn(conversation.id):
             return await self.wait(turn, seconds, part)
-        stored = await self._wait_for_other_server(conversation, seconds)
-        if stored.outcome.status == "running":
-            return TurnResult(conversation, stored.outcome)
-        answer = await self.store.answer(stored.number, part)
-        if part.offset and not answer.total:
-            # A follow-up that failed with no answer must not hide the rest of the one before.
-            stored = await self.store.last_answered_turn(conversation.id) or stored
-            answer = await self.store.answer(stored.number, part)
-        return TurnResult(conversation, stored.outcome, answer)
+        return await self._stored_result(
+            conversation, await stopping.wait_for_end(self.store, conversation.id, seconds), part
+        )
+
+    async def exchanges(self, conversation: Conversation) -> list[Exchange]:
+        """Every turn of the conversation, up to this moment."""
+        if turn := self.local_turn(conversation.id):
+            with suppress(LocumError):
+                await turn.save()
+        return await self.store.exchanges(conversation.id)
 
     async def stop(self, conversation: Conversation, part: ByteRange) -> TurnResult:
-        """Stop the conversation's running turn, if it has one, and give what the turn had said."""
+        """Stop the conversation's running turn, in whichever server, and give what the turn had said."""
         if turn := self.local_turn(conversation.id):
-            turn.stop("stop_agent was called. The conversation can go on.")
+            turn.stop(STOPPED_ON_REQUEST)
             return await self.wait(turn, FOREVER, part)
-        result = await self.get_answer(conversation, 0, part)
-        if result.outcome.status == "running":
-            advice = "Stop it from the client that asked."
-            raise LocumError("busy", "That turn is running in another Locum server.", advice)
-        return result
+        return await self._stored_result(
+            conversation, await stopping.stop_through_store(self.store, conversation.id), part
+        )
 
     async def set_model(
         self, caller: Caller, model: str, *, agent_name: str | None, conversation_id: str | None, progress: Progress
     ) -> ModelChoice:
         """Try a model on its agent, then set it for a conversation, or as the caller's default."""
         conversation = await self.find(caller, conversation_id) if conversation_id else None
-        if conversation and agent_name not in (None, conversation.agent):
-            raise LocumError("bad_input", f"That conversation is with {conversation.agent}.", "Leave `agent` out.")
-        agent = self.resolve_agent(caller, conversation.agent if conversation else agent_name)
+        if conversation:
+            agent = self._agent_of(caller, conversation, agent_name)
+        else:
+            agent = self.resolve_agent(caller, agent_name)
         confirmed = await self.run_detached(lambda: self.models.try_model(caller, agent, model, progress))
         if conversation:
             await self.store.set_model(conversation.id, model)
@@ -142,13 +152,8 @@ class Service:
         chosen_for = conversation.id if conversation else None
         return ModelChoice(agent=agent.name, model=model, confirmed=confirmed, conversation=chosen_for)
 
-    async def find(self, caller: Caller, conversation_id: str) -> Conversation:
-        """A sub-agent finds only the conversations that it started."""
-        conversation = await self.store.find(conversation_id.strip())
-        if not conversation or (caller.is_sub_agent and conversation.parent != caller.conversation):
-            advice = "Use the id from an earlier result of yours, or leave it out to start a new one."
-            raise LocumError("unknown_conversation", f"There is no conversation {conversation_id[:60]!r}.", advice)
-        return conversation
+    async def find(self, caller: Caller, name: str) -> Conversation:
+        return await lookup.find(self.store, caller, name)
 
     def local_turn(self, conversation_id: str) -> Turn | None:
         return self._turns.get(conversation_id)
@@ -181,6 +186,12 @@ class Service:
         self.sessions.close_all()
         for turn in turns:
             await turn.ended.wait()
+
+    def _agent_of(self, caller: Caller, conversation: Conversation, named: str | None) -> ConfiguredAgent:
+        if named not in (None, conversation.agent):
+            advice = "Leave `agent` out, or start a new conversation."
+            raise LocumError("bad_input", f"That conversation is with {conversation.agent}.", advice)
+        return self.resolve_agent(caller, conversation.agent)
 
     def _check_limits(self, caller: Caller, conversation: Conversation) -> None:
         settings = self.settings
@@ -218,33 +229,40 @@ class Service:
             if turn.is_stored:
                 del self._turns[turn.conversation.id]
 
-    async def _wait_for_other_server(self, conversation: Conversation, seconds: float) -> StoredTurn:
-        stored = await self.store.last_turn(conversation.id)
-        with anyio.move_on_after(seconds):
-            while stored.outcome.status == "running":
-                await anyio.sleep(POLL_SECONDS)
-                stored = await self.store.last_turn(conversation.id)
-        return stored
+    async def _stored_result(self, conversation: Conversation, turn: StoredTurn, part: ByteRange) -> TurnResult:
+        store = self.store
+        if turn.outcome.status == "running":
+            return TurnResult(conversation, turn.outcome, recent_steps=await store.recent_steps(turn.number))
+        answer = await store.answer(turn.number, part)
+        if part.offset and not answer.total:
+            # A follow-up that failed with no answer must not hide the rest of the one before.
+            turn = await store.last_answered_turn(conversation.id) or turn
+            answer = await store.answer(turn.number, part)
+        json_answer = None
+        if turn.outcome.is_json and part.offset == 0:
+            json_answer = (await store.answer(turn.number, WHOLE_ANSWER)).data
+        return await self._ended(conversation, turn.outcome, answer, json_answer)
+
+    async def _ended(
+        self, conversation: Conversation, outcome: Outcome, answer: Excerpt, json_answer: bytes | None
+    ) -> TurnResult:
+        awaits_apply = await self.changes.is_unapplied(conversation)
+        return TurnResult(conversation, outcome, answer, json_answer=json_answer, awaits_apply=awaits_apply)
 
 
-def _new_conversation(caller: Caller, agent: ConfiguredAgent, grant: Grant) -> Conversation:
+def _read_schema(text: str) -> "AnswerSchema":
+    from locum.server.core.answer_schema import AnswerSchema  # jsonschema is slow to import, and seldom needed.
+
+    return AnswerSchema(text)
+
+
+def _new_conversation(caller: Caller, agent: ConfiguredAgent) -> Conversation:
+    """It has no folder until its first turn is granted one."""
     return Conversation(
         agent=agent.name,
-        folder=str(grant.path) if grant.path else None,
-        access=grant.access,
+        folder=None,
+        access="none",
+        project=str(caller.roots[0].origin) if caller.roots else None,
         parent=caller.conversation,
         depth=caller.depth + 1,
     )
-
-
-def _grant_for_later_turn(caller: Caller, request: AskRequest, conversation: Conversation) -> Grant:
-    """What the conversation began with, checked against the caller's rights of today."""
-    grant = caller.resolve_folder(conversation.folder, conversation.access)
-    asked = grant
-    if request.cwd or request.access:
-        asked = caller.resolve_folder(request.cwd or conversation.folder, request.access or grant.access)
-    if request.agent not in (None, conversation.agent) or (asked.path, asked.access) != (grant.path, grant.access):
-        began = f"agent={conversation.agent}, cwd={conversation.folder}, access={grant.access}"
-        advice = "Leave those out, or start a new conversation."
-        raise LocumError("bad_input", f"A conversation keeps what it began with: {began}.", advice)
-    return grant

@@ -3,7 +3,7 @@
 import logging
 import secrets
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
@@ -14,10 +14,11 @@ from anyio.abc import TaskGroup
 from locum.bridge.acp.pool import ProcessPool
 from locum.bridge.acp.session import McpServer, ResumeInfo, Session
 from locum.bridge.agents.launch import Launch, plan
-from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent
+from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent, ProgramChanged
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
-from locum.server.core.caller import Caller, Grant, Identity
+from locum.server.core.caller import Caller, Identity
+from locum.server.core.grant import Grant
 from locum.server.core.turn import Turn
 from locum.server.settings import Settings
 
@@ -25,6 +26,8 @@ log = logging.getLogger(__name__)
 
 # Long enough for a reply to leave before the next session competes for the processor.
 SPARE_DELAY_SECONDS = 0.01
+# A program can turn out to have been upgraded, and then to need the verified copy in its place.
+MAX_PROGRAM_CHANGES = 2
 
 
 @dataclass(frozen=True)
@@ -137,8 +140,9 @@ class PooledSession:
 
 
 def sub_agent_caller(grant: Grant, depth: int, *, turn: Turn | None, identity: Identity) -> Caller:
-    roots = [grant.folder] if grant.folder else []
-    return Caller(roots=roots, allow=grant.access, depth=depth, turn=turn, identity=identity)
+    folder = turn.workspace.folder if turn and turn.workspace else grant.folder
+    roots = [folder] if folder else []
+    return Caller(roots=roots, allow=grant.access, depth=depth, turn=turn, draft=grant.draft, identity=identity)
 
 
 class SessionPool:
@@ -171,15 +175,27 @@ class SessionPool:
 
     async def spec_for(self, agent: ConfiguredAgent, grant: Grant, depth: int, progress: Progress) -> SessionSpec:
         """Find the agent's program, refuse it if it may leak, and plan its launch."""
-        resolved = await self._registry.resolve(agent, progress)
-        await self._registry.require_isolation(resolved, None, progress)
-        launch = plan(resolved, grant.path, grant.access, self._settings.state_dir)
+        prepared = await self._registry.prepare(agent, progress)
+        launch = plan(prepared, grant.path, grant.access, self._settings.state_dir)
         tools = self._endpoint.tool_names(sub_agent_caller(grant, depth, turn=None, identity=Identity()))
         return SessionSpec(launch=launch, grant=grant, depth=depth, tools=tools)
 
     @asynccontextmanager
     async def use(self, spec: SessionSpec, progress: Progress, claim: Claim | None) -> AsyncIterator[PooledSession]:
         """The conversation's own session, else the spare, else a new one. With no claim it is closed afterwards."""
+        async with AsyncExitStack() as stack:
+            for _ in range(MAX_PROGRAM_CHANGES):
+                try:
+                    pooled = await stack.enter_async_context(self._use(spec, progress, claim))
+                    break
+                except ProgramChanged:
+                    spec = await self.spec_for(self._registry.named(spec.agent_name), spec.grant, spec.depth, progress)
+            else:
+                pooled = await stack.enter_async_context(self._use(spec, progress, claim))
+            yield pooled
+
+    @asynccontextmanager
+    async def _use(self, spec: SessionSpec, progress: Progress, claim: Claim | None) -> AsyncIterator[PooledSession]:
         resume = claim.resume if claim else None
         pooled = self._take_idle(spec, claim) if claim else None
         if not pooled and not resume:

@@ -9,11 +9,15 @@ Every other module of Locum lies beneath this package, so these names load on fi
 import importlib
 from typing import TYPE_CHECKING
 
-__all__ = ["Locum", "LocumError", "Result", "Usage"]
+__all__ = ["AgentState", "Applied", "Locum", "LocumError", "ModelList", "Receipt", "Result", "Usage"]
 
 _MODULES = {
+    "AgentState": "locum.server.core.models",
+    "Applied": "locum.server.api",
     "Locum": "locum.server.api",
     "LocumError": "locum.bridge.errors",
+    "ModelList": "locum.server.core.models",
+    "Receipt": "locum.server.store.receipt",
     "Result": "locum.server.api",
     "Usage": "locum.bridge.usage",
 }
@@ -21,7 +25,9 @@ _MODULES = {
 if TYPE_CHECKING:
     from locum.bridge.errors import LocumError
     from locum.bridge.usage import Usage
-    from locum.server.api import Locum, Result
+    from locum.server.api import Applied, Locum, Result
+    from locum.server.core.models import AgentState, ModelList
+    from locum.server.store.receipt import Receipt
 else:
 
     def __getattr__(name: str) -> object:

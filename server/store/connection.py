@@ -13,6 +13,7 @@ from anyio import to_thread
 from locum.bridge.errors import LocumError
 from locum.bridge.system import files
 from locum.server.store.migrations import migrate
+from locum.server.store.mounts import is_on_network
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +21,8 @@ T = TypeVar("T")
 MAX_LOCKED_SECONDS = 10
 FIRST_RETRY_SECONDS = 0.001
 LONGEST_RETRY_SECONDS = 0.05
+WITH_WRITE_AHEAD_LOG = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+WITH_ROLLBACK_JOURNAL = "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL;"
 LOCKED = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
 DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
@@ -66,7 +69,10 @@ class Database:
         db = sqlite3.connect(self.path, timeout=0, check_same_thread=False)
         try:
             db.row_factory = sqlite3.Row
-            db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;")
+            # A write-ahead log needs memory that all users of the file share, which two machines cannot have.
+            db.executescript(WITH_ROLLBACK_JOURNAL if is_on_network(self.path.parent) else WITH_WRITE_AHEAD_LOG)
+            # What is deleted or replaced is overwritten, so that a forgotten conversation leaves no trace.
+            db.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;")
             migrate(db)
         except BaseException:
             db.close()

@@ -3,7 +3,7 @@
 import json
 import os
 import sqlite3
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,21 +13,36 @@ import anyio
 from locum.bridge.errors import LocumError
 from locum.server.store.connection import Database
 from locum.server.store.locks import TurnLocks
-from locum.server.store.records import ByteRange, Conversation, ConversationTree, Excerpt, Exchange, Outcome, StoredTurn
+from locum.server.store.records import (
+    RECENT_STEPS,
+    ByteRange,
+    Conversation,
+    ConversationTree,
+    Excerpt,
+    Exchange,
+    Outcome,
+    SessionRecord,
+    Step,
+    StoredTurn,
+)
 
 # An answer is kept in pieces, so that reading a page costs the same wherever it lies.
 PIECE_BYTES = 2**16
 COLUMNS = [column.name for column in fields(Conversation)]
 # A path need not be valid UTF-8, so it is kept as bytes.
-PATH_COLUMNS = ("folder", "session_cwd")
+PATH_COLUMNS = ("folder", "project", "session_cwd")
+GRANTED_COLUMNS = ("folder", "project", "access", "draft")
 ALL = -1
+PROMPT_START_CHARACTERS = 400
 CUT_BY_RESTART = LocumError(
     "agent_crashed", "The turn was cut by a restart of the server.", "Ask again in the same conversation to go on."
 )
+FORGOTTEN = LocumError("unknown_conversation", "The conversation has just been forgotten.", "Start a new one.")
 
 
 def busy_error(conversation_id: str) -> LocumError:
-    return LocumError("busy", f"{conversation_id} has a turn running.", "Wait for it with get_answer, or stop it.")
+    advice = "Wait for it with get_answer. To redirect it, stop it (stop_agent or `locum stop`), then ask again."
+    return LocumError("busy", f"{conversation_id} has a turn running.", advice)
 
 
 @dataclass
@@ -50,10 +65,26 @@ class Store:
     def close(self) -> None:
         self._database.close()
 
-    async def find(self, conversation_id: str) -> Conversation | None:
-        if not conversation_id.isascii():
-            return None
+    async def conversation(self, conversation_id: str) -> Conversation | None:
         return await self._database.run(lambda db: _find(db, conversation_id))
+
+    async def with_prefix(self, prefix: str, *, parent: str | None, limit: int) -> list[Conversation]:
+        """The conversations whose ids start so. With `parent`, only those that it started."""
+        if not prefix.isascii():
+            return []
+        condition = "id >= :prefix AND id < :prefix || '~' AND (:parent IS NULL OR parent = :parent)"
+        return await self._database.run(lambda db: _select(db, condition, limit, prefix=prefix, parent=parent))
+
+    async def top_level_in(self, roots: list[str], limit: int) -> list[Conversation]:
+        """The newest top-level conversations in or beneath `roots`, oldest first. With no roots, those of none."""
+        conditions = []
+        values: dict[str, bytes] = {}
+        for index, root in enumerate(map(os.fsencode, roots)):
+            folder = root.rstrip(b"/") + b"/"
+            conditions.append(f"project = :root{index} OR substr(project, 1, {len(folder)}) = :folder{index}")
+            values |= {f"root{index}": root, f"folder{index}": folder}
+        condition = f"parent IS NULL AND ({' OR '.join(conditions) or 'project IS NULL'})"
+        return await self._database.run(lambda db: _select(db, condition, limit, **values))
 
     async def started_by(self, parent: str | None, limit: int = ALL) -> list[Conversation]:
         """The newest conversations that `parent` started, oldest first."""
@@ -67,12 +98,14 @@ class Store:
         await self._database.run(lambda db: db.execute(query, [model, conversation_id]).rowcount)
 
     async def begin_turn(self, conversation: Conversation, prompt: str, outcome: Outcome) -> OpenTurn:
-        """Record a running turn, and its conversation if that is new. The caller must finish the turn."""
+        """Record a running turn, and its conversation as granted to that turn. The caller must finish the turn."""
 
         def begin(db: sqlite3.Connection) -> OpenTurn:
             db.execute("BEGIN IMMEDIATE")
             previous = self._require_idle(db, conversation.id)
-            stored = _find(db, conversation.id) or _insert(db, conversation)
+            before = _find(db, conversation.id) or _insert(db, conversation)
+            stored = replace(before, **{name: getattr(conversation, name) for name in GRANTED_COLUMNS})
+            _update(db, before, stored)
             query = "INSERT INTO turns (conversation, outcome, prompt) VALUES (?, ?, ?)"
             number = db.execute(query, [conversation.id, _to_json(outcome), prompt]).lastrowid
             assert number
@@ -86,14 +119,33 @@ class Store:
 
         return await self._database.run(begin)
 
-    async def save_turn(self, turn: OpenTurn, conversation: Conversation, outcome: Outcome) -> None:
-        """Record what a running turn has done so far, in case a kill cuts it."""
-        await self._database.run(lambda db: _save(db, turn, conversation, outcome))
+    async def save_turn(
+        self,
+        turn: OpenTurn,
+        conversation: Conversation,
+        outcome: Outcome,
+        *,
+        steps: list[Step],
+        session: SessionRecord | None = None,
+    ) -> None:
+        """Record what a running turn has done so far, for whoever follows it and in case a kill cuts it."""
+
+        def save(db: sqlite3.Connection) -> None:
+            _save(db, turn, conversation, outcome)
+            _save_steps(db, turn.number, steps)
+            if session:
+                query = "INSERT OR IGNORE INTO sessions (conversation, id, cwd) VALUES (?, ?, ?)"
+                db.execute(query, [conversation.id, session.id, os.fsencode(session.cwd)])
+
+        await self._database.run(save)
         turn.conversation = conversation
 
-    async def finish_turn(self, turn: OpenTurn, conversation: Conversation, outcome: Outcome, answer: bytes) -> None:
+    async def finish_turn(
+        self, turn: OpenTurn, conversation: Conversation, outcome: Outcome, *, steps: list[Step], answer: bytes
+    ) -> None:
         def finish(db: sqlite3.Connection) -> None:
             _save(db, turn, conversation, outcome)
+            _save_steps(db, turn.number, steps)
             starts = range(0, len(answer), PIECE_BYTES)
             pieces = ((turn.number, start, answer[start : start + PIECE_BYTES]) for start in starts)
             db.executemany("INSERT INTO answers (turn, start, piece) VALUES (?, ?, ?)", pieces)
@@ -107,8 +159,25 @@ class Store:
     async def last_turn(self, conversation_id: str) -> StoredTurn:
         turns = await self._database.run(lambda db: self._turns(db, conversation_id, limit=1))
         if not turns:
-            raise LocumError("unknown_conversation", f"{conversation_id} has just been forgotten.", "Start a new one.")
+            raise FORGOTTEN.copy()
         return turns[0]
+
+    async def turn(self, number: int) -> StoredTurn:
+        return await self._database.run(lambda db: self._turn(db, number))
+
+    async def request_stop(self, number: int) -> None:
+        query = "INSERT OR IGNORE INTO stop_requests (turn) VALUES (?)"
+        await self._database.run(lambda db: db.execute(query, [number]).rowcount)
+
+    async def is_stop_requested(self, number: int) -> bool:
+        query = "SELECT turn FROM stop_requests WHERE turn = ?"
+        return await self._database.run(lambda db: bool(db.execute(query, [number]).fetchall()))
+
+    async def steps(self, number: int, *, start: int) -> list[Step]:
+        return await self._database.run(lambda db: _steps(db, number, start=start))
+
+    async def recent_steps(self, number: int) -> list[Step]:
+        return await self._database.run(lambda db: _steps(db, number, limit=RECENT_STEPS))
 
     async def last_answered_turn(self, conversation_id: str) -> StoredTurn | None:
         query = "SELECT max(id) FROM turns JOIN answers ON turn = id WHERE conversation = ?"
@@ -124,29 +193,36 @@ class Store:
 
         def read(db: sqlite3.Connection, turn: StoredTurn) -> Exchange:
             [prompt] = db.execute("SELECT prompt FROM turns WHERE id = ?", [turn.number]).fetchone()
-            return Exchange(prompt, _answer(db, turn.number, ByteRange()).data.decode(), turn.outcome)
+            answer = _answer(db, turn.number, ByteRange()).data.decode()
+            return Exchange(prompt=prompt, steps=_steps(db, turn.number), answer=answer, outcome=turn.outcome)
 
         return await self._database.run(lambda db: [read(db, turn) for turn in self._turns(db, conversation_id)])
 
     async def answer(self, number: int, part: ByteRange) -> Excerpt:
         return await self._database.run(lambda db: _answer(db, number, part))
 
-    async def forget(self, conversation_id: str) -> list[str]:
-        """Delete a conversation and all beneath it, and give their ids."""
+    async def sessions(self) -> list[SessionRecord]:
+        return await self._database.run(_sessions)
 
-        def delete(db: sqlite3.Connection) -> list[str]:
-            db.execute("PRAGMA secure_delete = ON")
+    async def forget(self, conversation_ids: list[str]) -> tuple[list[str], list[SessionRecord]]:
+        """Delete conversations and all beneath them, and give the ids and the sessions of all those."""
+
+        def delete(db: sqlite3.Connection) -> tuple[list[str], list[SessionRecord]]:
             db.execute("BEGIN IMMEDIATE")
-            ids = [conversation_id]
+            ids = list(conversation_ids)
+            sessions = []
             for each in ids:
                 self._require_idle(db, each)
                 ids += [child.id for child in _started_by(db, each)]
+                sessions += _sessions(db, "conversation = :id", id=each)
                 db.execute("DELETE FROM conversations WHERE id = ?", [each])
-            db.commit()
-            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            return ids
+            return ids, sessions
 
         return await self._database.run(delete)
+
+    async def shrink(self) -> None:
+        """Give back the room of what was deleted, and empty the log that still holds it."""
+        await self._database.run(lambda db: db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);").close())
 
     @cached_property
     def _locks(self) -> TurnLocks:
@@ -155,7 +231,9 @@ class Store:
     def _tree(self, db: sqlite3.Connection, conversation: Conversation) -> ConversationTree:
         outcomes = [turn.outcome for turn in self._turns(db, conversation.id)]
         children = [self._tree(db, child) for child in _started_by(db, conversation.id)]
-        return ConversationTree(conversation, outcomes, children)
+        query = "SELECT substr(prompt, 1, ?) FROM turns WHERE conversation = ? ORDER BY id LIMIT 1"
+        [prompt_start] = db.execute(query, [PROMPT_START_CHARACTERS, conversation.id]).fetchone() or [""]
+        return ConversationTree(conversation, prompt_start=prompt_start, outcomes=outcomes, children=children)
 
     def _turns(self, db: sqlite3.Connection, conversation_id: str, limit: int = ALL) -> list[StoredTurn]:
         """The newest turns, oldest first."""
@@ -166,8 +244,10 @@ class Store:
     def _turn(self, db: sqlite3.Connection, number: int) -> StoredTurn:
         # The lock is looked at first: a turn that ends in between has by then recorded how.
         is_alive = self._locks.is_held(number)
-        [stored] = db.execute("SELECT outcome FROM turns WHERE id = ?", [number]).fetchone()
-        outcome = Outcome.from_json(stored)
+        row = db.execute("SELECT outcome FROM turns WHERE id = ?", [number]).fetchone()
+        if not row:
+            raise FORGOTTEN.copy()
+        outcome = Outcome.from_json(row["outcome"])
         if outcome.status == "running" and not is_alive:
             outcome = outcome.failed_with(CUT_BY_RESTART)
         return StoredTurn(number, outcome)
@@ -195,14 +275,18 @@ def _from_row(row: sqlite3.Row) -> Conversation:
     return Conversation(**values)
 
 
+def _select(db: sqlite3.Connection, condition: str, limit: int = ALL, **values: object) -> list[Conversation]:
+    """The newest conversations that meet `condition`, oldest first."""
+    query = f"SELECT * FROM conversations WHERE {condition} ORDER BY created DESC LIMIT {limit}"
+    return [_from_row(row) for row in reversed(db.execute(query, values).fetchall())]
+
+
 def _find(db: sqlite3.Connection, conversation_id: str) -> Conversation | None:
-    row = db.execute("SELECT * FROM conversations WHERE id = ?", [conversation_id]).fetchone()
-    return _from_row(row) if row else None
+    return next(iter(_select(db, "id = :id", id=conversation_id)), None)
 
 
 def _started_by(db: sqlite3.Connection, parent: str | None, limit: int = ALL) -> list[Conversation]:
-    query = "SELECT * FROM conversations WHERE parent IS ? ORDER BY created DESC LIMIT ?"
-    return [_from_row(row) for row in reversed(db.execute(query, [parent, limit]).fetchall())]
+    return _select(db, "parent IS :parent", limit, parent=parent)
 
 
 def _insert(db: sqlite3.Connection, conversation: Conversation) -> Conversation:
@@ -213,12 +297,33 @@ def _insert(db: sqlite3.Connection, conversation: Conversation) -> Conversation:
 
 def _save(db: sqlite3.Connection, turn: OpenTurn, conversation: Conversation, outcome: Outcome) -> None:
     db.execute("UPDATE turns SET outcome = ? WHERE id = ?", [_to_json(outcome), turn.number])
-    before = _to_row(turn.conversation)
+    _update(db, turn.conversation, conversation)
+
+
+def _update(db: sqlite3.Connection, stored: Conversation, conversation: Conversation) -> None:
+    before = _to_row(stored)
     for name, value in _to_row(conversation).items():
         if value != before[name]:
             # A value that was set from outside meanwhile, as by set_model, stays.
             query = f"UPDATE conversations SET {name} = ? WHERE id = ? AND {name} IS ?"
             db.execute(query, [value, conversation.id, before[name]])
+
+
+def _sessions(db: sqlite3.Connection, condition: str = "TRUE", **values: object) -> list[SessionRecord]:
+    query = "SELECT agent, sessions.id, cwd FROM sessions JOIN conversations ON conversation = conversations.id"
+    rows = db.execute(f"{query} WHERE {condition}", values)
+    return [SessionRecord(agent, session_id, os.fsdecode(cwd)) for agent, session_id, cwd in rows]
+
+
+def _save_steps(db: sqlite3.Connection, number: int, steps: list[Step]) -> None:
+    query = "REPLACE INTO steps (turn, position, kind, text, result) VALUES (:turn, :position, :kind, :text, :result)"
+    db.executemany(query, [vars(step) | {"turn": number} for step in steps])
+
+
+def _steps(db: sqlite3.Connection, number: int, *, start: int = 0, limit: int = ALL) -> list[Step]:
+    """A turn's last steps from position `start` on, in order."""
+    query = "SELECT position, kind, text, result FROM steps WHERE turn = ? AND position >= ? ORDER BY 1 DESC LIMIT ?"
+    return [Step(**row) for row in reversed(db.execute(query, [number, start, limit]).fetchall())]
 
 
 def _answer(db: sqlite3.Connection, number: int, part: ByteRange) -> Excerpt:

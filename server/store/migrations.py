@@ -44,12 +44,39 @@ def _create_format_1(db: sqlite3.Connection) -> None:
 
 
 def _upgrade_to_format_2(db: sqlite3.Connection) -> None:
-    for number, stored in db.execute("SELECT id, outcome FROM turns").fetchall():
-        outcome = json.loads(stored)
+    db.execute("ALTER TABLE conversations ADD COLUMN project BLOB")
+    db.execute("ALTER TABLE conversations ADD COLUMN draft TEXT")
+    db.execute("UPDATE conversations SET project = folder")
+    db.execute("CREATE TABLE stop_requests (turn INTEGER PRIMARY KEY REFERENCES turns ON DELETE CASCADE)")
+    db.execute("""
+        CREATE TABLE steps (
+            turn INTEGER NOT NULL REFERENCES turns ON DELETE CASCADE,
+            position INTEGER NOT NULL,
+            kind TEXT NOT NULL,
+            text TEXT NOT NULL,
+            result TEXT NOT NULL,
+            PRIMARY KEY (turn, position)
+        )""")
+    db.execute("""
+        CREATE TABLE sessions (
+            conversation TEXT NOT NULL REFERENCES conversations ON DELETE CASCADE,
+            id TEXT NOT NULL,
+            cwd BLOB NOT NULL,
+            PRIMARY KEY (conversation, id, cwd)
+        )""")
+    db.execute("INSERT INTO sessions SELECT id, session_id, session_cwd FROM conversations WHERE session_id NOT NULL")
+    turns = "SELECT turns.id, outcome, access FROM turns JOIN conversations ON conversation = conversations.id"
+    for number, stored, access in db.execute(turns).fetchall():
+        outcome = json.loads(stored) | {"access": access}
         # Format 1 kept an error's advice as the last line of its cause.
         if outcome["error"] and "\n" in outcome["cause"]:
             outcome["cause"], _, outcome["advice"] = outcome["cause"].rpartition("\n")
-            db.execute("UPDATE turns SET outcome = ? WHERE id = ?", [json.dumps(outcome), number])
+        # Format 1 kept a turn's calls in its outcome, each as `tool(arguments) -> result`.
+        for position, call in enumerate(outcome.pop("calls", [])):
+            text, _, result = call.encode(errors="replace").decode().rpartition(" -> ")
+            query = "INSERT INTO steps (turn, position, kind, text, result) VALUES (?, ?, 'call', ?, ?)"
+            db.execute(query, [number, position, text, result])
+        db.execute("UPDATE turns SET outcome = ? WHERE id = ?", [json.dumps(outcome), number])
 
 
 MIGRATIONS = [_create_format_1, _upgrade_to_format_2]

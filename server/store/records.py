@@ -3,6 +3,7 @@
 import json
 import secrets
 import time
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal, TypeVar
 
@@ -13,6 +14,8 @@ from locum.server.store.receipt import Receipt
 
 T = TypeVar("T")
 Status = Literal["running", "done", "stopped", "cut", "failed"]
+StepKind = Literal["message", "call", "note"]
+RECENT_STEPS = 5
 
 
 def _new_id() -> str:
@@ -29,6 +32,10 @@ class Conversation:
     parent: str | None = None
     """The conversation whose agent started this one."""
     depth: int = 1
+    project: str | None = None
+    """Where the conversation is listed: its folder, or else its caller's first root."""
+    draft: str | None = None
+    """The id of the conversation whose draft this one works in. That is its own, if it made the draft."""
     model: str | None = None
     effort: str | None = None
     session_id: str | None = None
@@ -36,6 +43,19 @@ class Conversation:
     session_cost: float = 0
     id: str = field(default_factory=_new_id)
     created: float = field(default_factory=time.time)
+
+    @property
+    def owns_draft(self) -> bool:
+        return self.draft == self.id
+
+
+@dataclass(frozen=True)
+class SessionRecord:
+    """A session that was prompted, and of which its agent therefore keeps a record. A conversation can have several."""
+
+    agent: str
+    id: str
+    cwd: str
 
 
 @dataclass(frozen=True)
@@ -52,12 +72,19 @@ class Outcome:
     model: str | None = None
     confirmed: bool = False
     """The agent itself reported `model` as the one in use."""
+    access: Access = "none"
+    is_draft: bool = False
     usage: Usage = field(default_factory=Usage)
+    usage_beneath: Usage = field(default_factory=Usage)
+    """Summed over all the turns beneath this one."""
+    is_json: bool = False
+    """The answer is JSON that fits the caller's schema."""
     changed_files: list[str] = field(default_factory=list)
+    """In a draft, all that differ from the folder. Otherwise those that this turn changed."""
+    lines_added: int = 0
+    lines_removed: int = 0
     refusals: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    calls: list[str] = field(default_factory=list)
-    """The turn's calls to this server's tools, abridged."""
     receipt: Receipt | None = None
     started: float = field(default_factory=time.time)
     seconds: float = 0
@@ -73,12 +100,13 @@ class Outcome:
         return LocumError(self.error, cause=self.cause, advice=self.advice, output=self.output)
 
     def to_document(self) -> dict[str, Any]:
-        return asdict(self) | {"usage": self.usage.reported()}
+        return asdict(self) | {"usage": self.usage.reported(), "usage_beneath": self.usage_beneath.reported()}
 
     @classmethod
     def from_json(cls, text: str) -> "Outcome":
         document = json.loads(text)
-        document["usage"] = _from_document(Usage, document.get("usage", {}))
+        for name in ("usage", "usage_beneath"):
+            document[name] = _from_document(Usage, document.get(name, {}))
         if document.get("receipt"):
             document["receipt"] = Receipt.from_document(document["receipt"])
         return _from_document(cls, document)
@@ -91,6 +119,22 @@ def _from_document(record_type: type[T], document: dict[str, Any]) -> T:
 
 
 @dataclass(frozen=True)
+class Step:
+    """One thing that happened in a turn: a message of the agent, a tool call, or a note of Locum's."""
+
+    position: int
+    kind: StepKind
+    text: str
+    """For a call, the tool and its abridged arguments."""
+    result: str = ""
+    """How a call went, such as `ok` or `exit 1`. It is empty while the call runs."""
+
+    @property
+    def is_running(self) -> bool:
+        return self.kind == "call" and not self.result
+
+
+@dataclass(frozen=True)
 class StoredTurn:
     """A turn as the store has it. Turns are numbered in the order of their start, across all conversations."""
 
@@ -100,9 +144,10 @@ class StoredTurn:
 
 @dataclass(frozen=True)
 class Exchange:
-    """A turn with its prompt and its whole answer."""
+    """A turn with its prompt, its steps and its whole answer."""
 
     prompt: str
+    steps: list[Step]
     answer: str
     outcome: Outcome
 
@@ -112,8 +157,22 @@ class ConversationTree:
     """A conversation, how each of its turns went, and the conversations that its agent started."""
 
     conversation: Conversation
+    prompt_start: str
     outcomes: list[Outcome]
     children: list["ConversationTree"]
+
+    def walk(self) -> Iterator["ConversationTree"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    @property
+    def is_running(self) -> bool:
+        return any(each.outcomes[-1].status == "running" for each in self.walk())
+
+    @property
+    def last_active(self) -> float:
+        return max(outcome.started + outcome.seconds for each in self.walk() for outcome in each.outcomes)
 
     @property
     def seconds(self) -> float:
@@ -122,6 +181,10 @@ class ConversationTree:
     @property
     def tokens(self) -> int:
         return sum(outcome.usage.tokens for outcome in self.outcomes)
+
+    @property
+    def tokens_beneath(self) -> int:
+        return sum(child.tokens + child.tokens_beneath for child in self.children)
 
 
 @dataclass(frozen=True)

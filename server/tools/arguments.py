@@ -45,6 +45,7 @@ def _refuse_nul(text: str) -> str:
 
 
 TextArgument = Annotated[str, AfterValidator(_refuse_nul)]
+Name = Annotated[str, Field(min_length=1, max_length=500)]
 # Models send 0 for "from the start" and for "no limit".
 Count = Annotated[int, Field(ge=0, le=10**12)]
 
@@ -97,7 +98,7 @@ class Arguments(BaseModel):
         try:
             return cls.model_validate(args or {})
         except ValidationError as error:
-            advice = f"Call again; the arguments are {', '.join(cls.model_fields)}."
+            advice = f"Call again; the arguments are {', '.join(cls.flat_schema()['properties'])}."
             raise LocumError("bad_input", f"Bad argument. {describe_faults(error)}.", advice) from error
 
     @classmethod

@@ -11,10 +11,11 @@ from pydantic import Field
 from locum.bridge.acp.messages import OptionValue
 from locum.bridge.errors import LocumError
 from locum.server.core.models import AgentState, ModelList
-from locum.server.tools.arguments import Arguments
-from locum.server.tools.delegation import Name, Offset
+from locum.server.tools.arguments import Arguments, Name
+from locum.server.tools.delegation import Offset
+from locum.server.tools.next_calls import spell_call
 from locum.server.tools.paging import page_of
-from locum.server.tools.replies import Reply, headline, spell_call
+from locum.server.tools.replies import Reply, headline
 from locum.server.tools.tool import ToolCall, tool
 
 # Starting an agent can mean an install and an audit, so these tools wait this long even if `wait` is shorter.
@@ -49,7 +50,7 @@ class SetModel(Arguments):
     conversation: Name | None = None
 
 
-@tool(SetModel)
+@tool(SetModel, needs_roots=True)
 async def set_model(call: ToolCall, args: SetModel) -> Reply:
     """Set a conversation's model, or your default for an agent."""
     with _deadline(call):
@@ -68,6 +69,10 @@ async def set_model(call: ToolCall, args: SetModel) -> Reply:
 TOOLS = [list_models, set_model]
 
 
+def agent_document(agent: AgentState) -> dict[str, Any]:
+    return {name: value for name, value in vars(agent).items() if value != ""}
+
+
 def model_document(model: OptionValue) -> dict[str, Any]:
     document = {"id": model.id, "name": model.name}
     return document | {"_meta": model.meta} if model.meta else document
@@ -83,8 +88,8 @@ def _deadline(call: ToolCall) -> Iterator[None]:
 
 def _render_agents(agents: list[AgentState]) -> Reply:
     header = ["status: done", 'next: list_models(agent="NAME") for its models, or why it is not ready']
-    body = "\n".join(f"{agent.name}: {agent.state}" for agent in agents)
-    return Reply(header, body, {"status": "done", "agents": [vars(agent) for agent in agents]})
+    body = "\n".join(map(_agent_line, agents))
+    return Reply(header, body, {"status": "done", "agents": [agent_document(agent) for agent in agents]})
 
 
 def _render_models(found: ModelList, args: ListModels, page_bytes: int) -> Reply:
@@ -101,6 +106,11 @@ def _render_models(found: ModelList, args: ListModels, page_bytes: int) -> Reply
     if not found.models:
         header.append("note: This agent lists no models. Any id is passed on, unconfirmed.")
     return Reply(header, page.text, meta | {"models": [model_document(model) for model in models]})
+
+
+def _agent_line(agent: AgentState) -> str:
+    line = f"{agent.name}: {agent.state}"
+    return f"{line}. {' '.join(agent.description.split())}" if agent.description else line
 
 
 def _model_line(model: OptionValue) -> str:

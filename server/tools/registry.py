@@ -1,7 +1,6 @@
 """Which tools a caller is offered, and running the one that it calls."""
 
 import logging
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,13 +12,18 @@ from locum.server.core.caller import Caller
 from locum.server.core.service import Service
 from locum.server.core.turn import Turn
 from locum.server.settings import Settings
-from locum.server.tools import delegation, editing, models, reading, running
-from locum.server.tools.replies import Reply, render_error, spell_call
+from locum.server.tools import changes, delegation, editing, models, reading, running
+from locum.server.tools.next_calls import spell_call
+from locum.server.tools.replies import Reply, render_error
 from locum.server.tools.tool import Tool, ToolCall
 
 log = logging.getLogger(__name__)
 
-TOOLS = {tool.name: tool for tool in (*delegation.TOOLS, *models.TOOLS, *reading.TOOLS, *editing.TOOLS, *running.TOOLS)}
+MAX_ARGUMENT_CHARACTERS = 200
+MAX_CALL_CHARACTERS = 600
+MAX_REFUSAL_CHARACTERS = 120
+_IN_ORDER = (*delegation.TOOLS, *models.TOOLS, *changes.TOOLS, *reading.TOOLS, *editing.TOOLS, *running.TOOLS)
+TOOLS = {tool.name: tool for tool in _IN_ORDER}
 
 
 @dataclass(frozen=True)
@@ -35,11 +39,13 @@ class ListedTool:
 
 
 def is_offered(tool: Tool, settings: Settings, caller: Caller) -> bool:
+    if tool.changes_users_folder:
+        return not caller.is_sub_agent and covers(caller.allow, "edit")
     if tool.access is None:
         return caller.depth < settings.max_depth
     if not caller.folder or not covers(caller.allow, tool.access):
         return False
-    return not tool.needs_repository or caller.folder.is_repository
+    return not tool.needs_repository or caller.folder.is_repository or caller.draft is not None
 
 
 def tool_names(settings: Settings, caller: Caller) -> tuple[str, ...]:
@@ -78,6 +84,9 @@ def _schema_for(tool: Tool, caller: Caller, agent_names: list[str]) -> JsonSchem
         properties["access"]["enum"] = [level for level in LEVELS if covers(caller.allow, level)]
         if not caller.is_sub_agent and caller.allow != "shell":
             properties["access"]["description"] = "default read; for more than these, the user must raise `allow`"
+    if "draft" in properties and caller.is_sub_agent:
+        del properties["draft"]
+        properties["cwd"]["description"] = "folder to share; default: yours"
     return schema | {"properties": properties}
 
 
@@ -88,16 +97,31 @@ async def call_tool(call: ToolCall, name: str, args: dict[str, Any]) -> Reply:
         return await _dispatch(call, name, args)
     if turn and turn.is_running:
         with turn.serving_call():
-            reply = await _dispatch(call, name, args)
-            await _record(turn, name, args, reply)
-            return reply
+            return await _dispatch_as_step(call, turn, name, args)
     return render_error(LocumError("not_allowed", "Your turn has ended.", "Make no more calls."))
+
+
+async def _dispatch_as_step(call: ToolCall, turn: Turn, name: str, args: dict[str, Any]) -> Reply:
+    step = turn.steps.add("call", _abridge(name, args))
+    result = "stopped"
+    try:
+        reply = await _dispatch(call, name, args)
+        result = reply.meta.get("error") or reply.summary
+    finally:
+        turn.steps.end_call(step, result)
+    if name in TOOLS and not TOOLS[name].read_only:
+        await turn.save_changed_files()
+    if result == "not_allowed":
+        turn.add_refusal(f"{step.text[:MAX_REFUSAL_CHARACTERS]} (not allowed)")
+    return reply
 
 
 async def _dispatch(call: ToolCall, name: str, args: dict[str, Any]) -> Reply:
     log.debug("call to %.60s at depth %s", name, call.caller.depth)
     tool = TOOLS.get(name)
     try:
+        if call.caller.turn:
+            await call.caller.turn.count_call()
         if not tool or not is_offered(tool, call.service.settings, call.caller):
             raise _not_offered(name, call)
         return await tool.run(call, args)
@@ -117,6 +141,11 @@ def _not_offered(name: str, call: ToolCall) -> LocumError:
     caller = call.caller
     advice = f"Your tools: {', '.join(tool_names(call.service.settings, caller)) or 'none'}."
     tool = TOOLS.get(name)
+    if tool and tool.changes_users_folder and caller.is_sub_agent:
+        return LocumError("not_allowed", "Only the top-level caller applies or undoes changes.", advice)
+    if tool and tool.changes_users_folder:
+        cause = f"{name} changes the folder, and the `allow` setting (--allow) is {caller.allow}."
+        return LocumError("not_allowed", cause, "Have the user run `locum apply ID` or `locum undo ID`.")
     if tool and tool.access is None:
         return LocumError("limit", "You are at the depth limit (`max_depth`), so do the task yourself.", advice)
     if tool and caller.is_sub_agent:
@@ -124,13 +153,8 @@ def _not_offered(name: str, call: ToolCall) -> LocumError:
     return LocumError("bad_input", f"There is no tool {name[:60]!r}.", advice)
 
 
-async def _record(turn: Turn, name: str, args: dict[str, Any], reply: Reply) -> None:
-    abridged = {key[:40]: value[:200] if isinstance(value, str) else value for key, value in args.items()}
-    spelled = spell_call(name[:60], **abridged)[:600]
-    error = reply.meta.get("error")
-    refusal = f"{spelled[:120]} (not allowed)" if error == "not_allowed" else None
-    turn.add_call(f"{spelled} -> {error or reply.summary}", refusal)
-    if turn.workspace and turn.workspace.changed_files:
-        with suppress(LocumError):  # The files are written all the same, and the turn's end will try again.
-            for each in (turn, *turn.ancestors):
-                await each.save()
+def _abridge(name: str, args: dict[str, Any]) -> str:
+    short = {
+        key[:40]: value[:MAX_ARGUMENT_CHARACTERS] if isinstance(value, str) else value for key, value in args.items()
+    }
+    return spell_call(name[:60], **short)[:MAX_CALL_CHARACTERS]

@@ -9,9 +9,13 @@ from locum.bridge.acp.messages import ImageBlock
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
 from locum.server.core.requests import TurnResult
+from locum.server.core.turn import Turn
+from locum.server.folder.wording import counted
 from locum.server.store.records import Outcome
 from locum.server.tools import receipts
+from locum.server.tools.next_calls import Reader, spell_call, to_apply, to_see_diff
 from locum.server.tools.paging import Page, to_page
+from locum.server.tools.transcript import describe_usage, step_line
 
 MAX_ITEMS_LISTED = 30
 SILENCE_WORTH_EXPLAINING = 10
@@ -44,12 +48,6 @@ class Reply:
         return f"{self.head}\n\n{self.body}" if self.header else self.body
 
 
-def spell_call(tool: str, /, **arguments: Any) -> str:
-    """A tool call as a model would write it. Arguments with no value are left out."""
-    spelled = (f"{name}={json.dumps(value)}" for name, value in arguments.items() if value)
-    return f"{tool}({', '.join(spelled)})"
-
-
 def headline(meta: dict[str, Any], *, confirmed: bool = True) -> str:
     shown = {key: meta[key] for key in ("status", "agent", "model", "conversation") if key in meta}
     if not confirmed:
@@ -65,16 +63,23 @@ def render_error(error: LocumError, conversation: str | None = None) -> Reply:
     return Reply([headline(meta), f"error: {error.kind}: {error.cause}", *_advice(error.advice)], error.output, meta)
 
 
-def render_turn(result: TurnResult) -> Reply:
+def render_turn(result: TurnResult, reader: Reader) -> Reply:
     page = to_page(result.answer)
     meta = _turn_meta(result, page)
-    return Reply(_turn_header(result, page, meta), page.text, meta)
+    return Reply(_turn_header(result, page, meta, reader), page.text, meta)
 
 
 def render_header(result: TurnResult) -> Reply:
-    """For whoever shows the answer by itself, and whole."""
+    """For the command line, which shows the answer by itself, and whole."""
     meta = _turn_meta(result, Page())
-    return Reply(_turn_header(result, Page(), meta), meta=meta)
+    return Reply(_turn_header(result, Page(), meta, "commands"), meta=meta)
+
+
+def describe_progress(turn: Turn) -> str:
+    """One line on a running turn, for a progress notification or a task's status."""
+    text = f"{turn.conversation.agent}: {doing(turn.outcome, turn.progress)}"
+    steps = turn.steps.recent
+    return f"{text} Last step: {step_line(steps[-1])}" if steps else text
 
 
 def doing(outcome: Outcome, progress: Progress | None) -> str:
@@ -88,7 +93,7 @@ def doing(outcome: Outcome, progress: Progress | None) -> str:
 
 def _turn_meta(result: TurnResult, page: Page) -> dict[str, Any]:
     outcome = result.outcome
-    always = {
+    always: dict[str, Any] = {
         "status": outcome.status,
         "conversation": result.conversation.id,
         "agent": result.conversation.agent,
@@ -96,21 +101,33 @@ def _turn_meta(result: TurnResult, page: Page) -> dict[str, Any]:
         "changed_files": outcome.changed_files,
     }
     optional = {
-        "usage": outcome.usage.reported(),
+        "draft": outcome.is_draft,
+        "usage": _usage_document(outcome),
         "receipt": outcome.receipt and asdict(outcome.receipt),
         "next_offset": page.next_offset,
         "error": outcome.error,
     }
-    return always | {key: value for key, value in optional.items() if value}
+    meta = always | {key: value for key, value in optional.items() if value}
+    if result.json_answer is not None:
+        meta["data"] = json.loads(result.json_answer)
+    return meta
 
 
-def _turn_header(result: TurnResult, page: Page, meta: dict[str, Any]) -> list[str]:
+def _usage_document(outcome: Outcome) -> dict[str, Any]:
+    document: dict[str, Any] = outcome.usage.reported()
+    if beneath := outcome.usage_beneath.reported():
+        document["beneath"] = beneath
+    return document
+
+
+def _turn_header(result: TurnResult, page: Page, meta: dict[str, Any], reader: Reader) -> list[str]:
     outcome = result.outcome
     conversation = result.conversation.id
     header = [headline(meta, confirmed=outcome.confirmed)]
     if outcome.status == "running":
         header.append(f"next: {spell_call('get_answer', conversation=conversation)}")
         header.append(f"doing: {doing(outcome, result.progress)}")
+        header += [f"step: {step_line(step)}" for step in result.recent_steps]
     if outcome.error:
         # The body is the agent's partial answer, so its process's output is quoted here.
         header.append(f"error: {outcome.error}: {outcome.cause}{_quote_output(outcome.output)}")
@@ -122,10 +139,37 @@ def _turn_header(result: TurnResult, page: Page, meta: dict[str, Any]) -> list[s
         header.append(f"next: {call} for the rest of these {page.total} bytes")
     if outcome.receipt:
         header.append(f"saw: {receipts.describe(outcome.receipt)}")
-    header += _listing("changed", outcome.changed_files)
-    header += _listing("refused", list(dict.fromkeys(outcome.refusals)))
+    header += listing("changed", outcome.changed_files)
+    header += _changes_lines(result, reader)
+    header += listing("refused", list(dict.fromkeys(outcome.refusals)))
+    if outcome.usage_beneath.reported():
+        header.append(f"usage: {describe_usage(outcome)}")
     header += [f"note: {note}" for note in outcome.notes]
     return header
+
+
+def _changes_lines(result: TurnResult, reader: Reader) -> list[str]:
+    """How large the changes are, and what can be done with them."""
+    outcome = result.outcome
+    conversation = result.conversation
+    if outcome.status == "running" or reader == "sub-agent":
+        return []
+    size = describe_size(len(outcome.changed_files), added=outcome.lines_added, removed=outcome.lines_removed)
+    see = to_see_diff(conversation.id, reader)
+    if conversation.draft and not conversation.owns_draft:
+        return [f"draft: that of {conversation.draft}, {size}"]
+    if result.awaits_apply:
+        state = f"{size}, not applied" if outcome.changed_files else "not applied"
+        return [f"draft: {state}", f"next: {see} shows it, and {to_apply(conversation.id, reader)} applies it"]
+    if outcome.is_draft:
+        return ["draft: nothing to apply"]
+    if outcome.changed_files:
+        return [f"diff: {size}; {see} shows it, and {to_apply(conversation.id, reader, undo=True)} takes it back"]
+    return []
+
+
+def describe_size(files: int, *, added: int, removed: int) -> str:
+    return f"{counted(files, 'file')}, +{added} -{removed}"
 
 
 def _advice(advice: str) -> list[str]:
@@ -136,7 +180,7 @@ def _quote_output(output: str) -> str:
     return f" Its output ends: {output}" if output else ""
 
 
-def _listing(label: str, items: list[str]) -> list[str]:
+def listing(label: str, items: list[str]) -> list[str]:
     if not items:
         return []
     line = f"{label}: {', '.join(items[:MAX_ITEMS_LISTED])}"

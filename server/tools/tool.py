@@ -14,6 +14,7 @@ from locum.server.store.records import ByteRange
 from locum.server.tools import replies
 from locum.server.tools.arguments import Arguments
 from locum.server.tools.context import FolderContext
+from locum.server.tools.next_calls import Reader, reader_of
 from locum.server.tools.replies import Reply
 
 ArgumentsT = TypeVar("ArgumentsT", bound=Arguments)
@@ -26,17 +27,20 @@ class ToolCall:
     service: Service
     caller: Caller
     progress: Progress = field(default_factory=lambda: Progress("working"))
+    outlasted_by: Turn | None = None
+    """The turn that this call started and waited for in vain. A client may be able to follow it as a task."""
     _awaited: Turn | None = None
+
+    @property
+    def reader(self) -> Reader:
+        return reader_of(self.caller)
 
     def follow(self, turn: Turn | None) -> None:
         """From now on, the call's progress is that of `turn`."""
         self._awaited = turn
 
     def doing(self) -> str:
-        turn = self._awaited
-        if not turn:
-            return self.progress.doing
-        return f"{turn.conversation.agent}: {replies.doing(turn.outcome, turn.answer.progress)}"
+        return replies.describe_progress(self._awaited) if self._awaited else self.progress.doing
 
     def folder_context(self) -> FolderContext:
         turn = self.caller.turn
@@ -73,6 +77,8 @@ class Tool:
     """The client is asked for its roots before the call."""
     starts_agents: bool = False
     """The tool can do whatever an agent can, so its hints depend on the caller and on the agents."""
+    changes_users_folder: bool = False
+    """Only a top-level caller that may edit is offered the tool."""
     read_only: bool = False
     destructive: bool = False
     open_world: bool = False

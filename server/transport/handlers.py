@@ -1,7 +1,6 @@
 """The MCP server proper: tools/list and tools/call, for both eras of the protocol."""
 
 import itertools
-import json
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,8 +17,10 @@ from locum.server import __version__
 from locum.server.core.caller import Caller, as_roots, projects
 from locum.server.core.service import Service
 from locum.server.tools import registry
-from locum.server.tools.replies import Reply
+from locum.server.tools.instructions import instructions
 from locum.server.tools.tool import ToolCall
+from locum.server.transport import tasks
+from locum.server.transport.results import sendable, to_mcp_result
 
 Context = ServerRequestContext[Any]
 CALLER_KEY = "locum.caller"
@@ -28,31 +29,39 @@ ROOTS_SECONDS = 5
 MAX_PROGRESS_INTERVAL_SECONDS = 5
 
 
-def mcp_server(service: Service, stdio_caller: Caller | None = None) -> Server[Any]:
-    handlers = _Handlers(service, stdio_caller)
-    return Server(
+def mcp_server(service: Service, user: Caller | None = None) -> Server[Any]:
+    """A server for the user's own client, or with no `user` for sub-agents, who get no instructions and no tasks."""
+    handlers = _Handlers(service, user)
+    server: Server[Any] = Server(
         "locum",
         version=__version__,
+        instructions=instructions(user.askable_agents(service.registry)) if user and not user.is_sub_agent else None,
         on_list_tools=handlers.list_tools,
         on_call_tool=handlers.call_tool,
         get_tool_input_schema=lambda _: None,  # No argument travels in a header, so there is nothing to look up.
     )
+    if user:
+        server.extensions[tasks.EXTENSION] = {}
+        server.add_request_handler("tasks/get", tasks.TaskParams, handlers.get_task)
+        server.add_request_handler("tasks/cancel", tasks.TaskParams, handlers.cancel_task)
+        server.add_request_handler("tasks/update", tasks.TaskParams, handlers.update_task)
+    return server
 
 
 class _Handlers:
     """Answers MCP requests, each for the caller that it comes from."""
 
-    def __init__(self, service: Service, stdio_caller: Caller | None) -> None:
+    def __init__(self, service: Service, user: Caller | None) -> None:
         self._service = service
-        self._stdio_caller = stdio_caller
+        self._user = user
+        self._tasks = tasks.McpTasks(service)
 
     async def list_tools(self, context: Context, _: types.PaginatedRequestParams | None) -> types.ListToolsResult:
         listed = registry.list_tools(self._service, self._caller_of(context))
         return types.ListToolsResult(tools=[_to_mcp_tool(tool) for tool in listed])
 
-    async def call_tool(
-        self, context: Context, params: types.CallToolRequestParams
-    ) -> types.CallToolResult | types.InputRequiredResult:
+    async def call_tool(self, context: Context, params: types.CallToolRequestParams) -> Any:
+        """Gives the tool's result, a task, or a request for the client's roots."""
         caller = self._caller_of(context)
         if self._wants_client_roots(context, caller, params.name):
             if _is_modern(context) and not params.input_responses:
@@ -60,14 +69,28 @@ class _Handlers:
             if roots := await _client_roots(context, params):
                 caller = replace(caller, roots=as_roots(projects(roots), self._service.settings))
         call = ToolCall(self._service, caller)
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(_report_progress, context, call)
+        async with anyio.create_task_group() as reporting:
+            reporting.start_soon(_report_progress, context, call)
             reply = await registry.call_tool(call, params.name, params.arguments or {})
-            tasks.cancel_scope.cancel()
-        return _to_mcp_result(reply)
+            reporting.cancel_scope.cancel()
+        if call.outlasted_by and not caller.is_sub_agent and _takes_tasks(context):
+            return self._tasks.create(caller, call.outlasted_by)
+        return to_mcp_result(reply)
+
+    async def get_task(self, context: Context, params: tasks.TaskParams) -> dict[str, Any]:
+        return await self._tasks.get(self._caller_of(context), params.task_id)
+
+    async def cancel_task(self, context: Context, params: tasks.TaskParams) -> dict[str, Any]:
+        self._tasks.cancel(self._caller_of(context), params.task_id)
+        return {}
+
+    async def update_task(self, context: Context, params: tasks.TaskParams) -> dict[str, Any]:
+        """No task of ours asks for input, so there is nothing to do with any."""
+        self._tasks.find(self._caller_of(context), params.task_id)
+        return {}
 
     def _caller_of(self, context: Context) -> Caller:
-        caller: Caller | None = context.request.scope[CALLER_KEY] if context.request else self._stdio_caller
+        caller: Caller | None = context.request.scope[CALLER_KEY] if context.request else self._user
         assert caller
         caller.identity.connected.set()
         return caller
@@ -85,6 +108,11 @@ def _is_modern(context: Context) -> bool:
     return context.protocol_version in MODERN_PROTOCOL_VERSIONS
 
 
+def _takes_tasks(context: Context) -> bool:
+    capabilities = context.session.client_capabilities
+    return _is_modern(context) and capabilities is not None and tasks.EXTENSION in (capabilities.extensions or {})
+
+
 def _to_mcp_tool(tool: registry.ListedTool) -> types.Tool:
     hints = types.ToolAnnotations(
         read_only_hint=tool.read_only, destructive_hint=tool.destructive, open_world_hint=tool.open_world
@@ -92,23 +120,10 @@ def _to_mcp_tool(tool: registry.ListedTool) -> types.Tool:
     return types.Tool(name=tool.name, description=tool.description, input_schema=tool.schema, annotations=hints)
 
 
-def _to_mcp_result(reply: Reply) -> types.CallToolResult:
-    meta = {"locum": _sendable(reply.meta)} if reply.meta else None
-    content: list[types.ContentBlock] = [types.TextContent(text=_sendable(reply.text))]
-    if reply.image:
-        content.append(types.ImageContent(data=reply.image.base64, mime_type=reply.image.mime_type))
-    return types.CallToolResult(content=content, is_error=reply.is_error, _meta=meta)
-
-
-def _sendable(value: Any) -> Any:
-    """A file's name or an agent's words can hold what is not Unicode, which the transport cannot send."""
-    return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
-
-
 async def _report_progress(context: Context, call: ToolCall) -> None:
     for count in itertools.count(1):
         await anyio.sleep(min(count, MAX_PROGRESS_INTERVAL_SECONDS))
-        await context.session.report_progress(count, None, _sendable(call.doing()))
+        await context.session.report_progress(count, None, sendable(call.doing()))
 
 
 async def _client_roots(context: Context, params: types.CallToolRequestParams) -> list[Path]:

@@ -81,14 +81,14 @@ class Endpoint:
 
 @asynccontextmanager
 async def serving_http(
-    service: Service, listener: socket, identify: Identify, *, hosts: Sequence[str] = ()
+    service: Service, listener: socket, identify: Identify, *, hosts: Sequence[str] = (), for_user: Caller | None = None
 ) -> AsyncIterator[None]:
     """Serve MCP on `listener` for the length of the block. `hosts` are the names it answers to besides loopback."""
     allowed_hosts = [f"{host}{port}" for host in (*LOOPBACK_HOSTS, *hosts) for port in ("", ":*")]
     allowed_origins = [f"{scheme}://{host}" for scheme in ("http", "https") for host in allowed_hosts]
     settings = service.settings
     sessions = StreamableHTTPSessionManager(
-        mcp_server(service),
+        mcp_server(service, for_user),
         security_settings=TransportSecuritySettings(allowed_hosts=allowed_hosts, allowed_origins=allowed_origins),
         session_idle_timeout=max(MIN_SESSION_IDLE_SECONDS, settings.turn_timeout + settings.idle_timeout),
         max_request_body_size=MAX_BODY_BYTES,

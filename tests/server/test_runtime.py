@@ -1,6 +1,7 @@
 """The one shutdown, as a command meets it."""
 
 import signal
+from subprocess import DEVNULL
 
 import anyio
 import pytest
@@ -13,7 +14,9 @@ pytestmark = pytest.mark.anyio
 async def test_a_signal_to_locum_ask_keeps_the_partial_answer(user, ending):
     mark = user.home / "said"
     prompt = steps(["say", "so far"], ["call", "search_files", {}], ["touch", str(mark)], "hang")
-    async with await anyio.open_process([*user.command, "ask", prompt], env=user.env, cwd=user.project) as process:
+    async with await anyio.open_process(
+        [*user.command, "ask", prompt], env=user.env, cwd=user.project, stdin=DEVNULL
+    ) as process:
         await until(mark.exists, 60)
         process.send_signal(ending)
         assert await process.wait() == 130

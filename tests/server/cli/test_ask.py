@@ -1,12 +1,14 @@
 """`locum ask`."""
 
 import codecs
+import json
 import signal
+from subprocess import DEVNULL
 
 import anyio
 import psutil
 import pytest
-from harness import alive, steps, until
+from harness import alive, fake, steps, until
 
 pytestmark = pytest.mark.anyio
 
@@ -52,11 +54,12 @@ async def test_cwd_and_access_need_no_root_or_allow(user, tmp_path):
 
 async def test_ctrl_c_stops_the_turn_and_keeps_what_was_said(user):
     command = [*user.command, "ask", steps(["say", "so far"], ["sleep", 60])]
-    async with await anyio.open_process(command, env=user.env, cwd=user.project) as process:
-        assert await process.stdout.receive() == b"so far"
+    async with await anyio.open_process(command, env=user.env, cwd=user.project, stdin=DEVNULL) as process:
+        assert await process.stderr.receive() == b"so far"
         family = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(signal.SIGINT)
         assert await process.wait() == 130
+        assert await process.stdout.receive() == b"so far\n"
     await until(lambda: not alive(family), seconds=3)
     [tree] = await user.json("log")
     assert (await user.json("log", tree["id"]))["turns"][0]["answer"] == "so far"
@@ -67,3 +70,56 @@ async def test_ctrl_c_stops_the_turn_and_keeps_what_was_said(user):
 async def test_a_closed_standard_stream_does_no_harm(user, redirect):
     user.command = ["/bin/sh", "-c", f'exec "$@" {redirect}', "sh", *user.command]
     assert (await user.run("ask", "hello")).returncode == 0
+
+
+async def test_words_need_no_quotes_and_piped_input_is_added(shared_user):
+    done = await shared_user.run("ask", "review", "this", stdin=b"+ a line\r\n")
+    assert done.stdout.endswith("Task:\nreview this\n\n+ a line\r\n")
+
+
+async def test_a_pipe_that_stays_silent_is_bad_input(user):
+    async with await anyio.open_process([*user.command, "ask", "hello"], env=user.env, cwd=user.project) as process:
+        assert b"stayed silent for 10 s" in await process.stderr.receive()
+        assert await process.wait() == 2
+
+
+async def test_each_step_is_one_line_on_standard_error(shared_user):
+    done = await shared_user.run("ask", steps(["call", "search_files", {"pattern": "a\nb"}]))
+    assert [line for line in done.stderr.splitlines() if "search_files(" in line] == [
+        r'* search_files(pattern="a\nb") -> bad_input'
+    ]
+
+
+@pytest.fixture(scope="module")
+def team(new_user):
+    user = new_user()
+    user.configure(agents={"one": fake(), "two": fake(), "out": fake(isolate=False, logged_out=1)})
+    return user
+
+
+async def test_several_agents_answer_under_their_names(team):
+    done = await team.run("ask", "-a", "one", "-a", "two", steps(["say", "yes"]))
+    assert done.stdout == "==> one <==\nyes\n\n==> two <==\nyes\n\n"
+
+
+async def test_several_agents_give_a_json_list_and_the_worst_exit_status(team):
+    done = await team.run("ask", "-a", "out", "-a", "one", "hello", "--json")
+    assert [each["status"] for each in json.loads(done.stdout)] == ["failed", "done"]
+    assert done.returncode == 1
+
+
+async def test_several_agents_may_not_edit_one_folder(team):
+    assert "--draft" in (await team.run("ask", "-a", "one", "-a", "two", "--access", "edit", "hello")).stderr
+
+
+async def test_a_schema_file_may_have_a_mark_and_crlf(shared_user, tmp_path):
+    (tmp_path / "schema.json").write_bytes(codecs.BOM_UTF8 + b'{\r\n"type": "array"\r\n}\r\n')
+    done = await shared_user.run("ask", "--schema", tmp_path / "schema.json", steps(["say", "```\n[1]\n```"]))
+    assert done.stdout == "[1]\n"
+
+
+async def test_continuing_with_less_than_the_conversations_access_says_to_repeat_the_flag(user):
+    await user.run("ask", "--access", "edit", "hello")
+    done = await user.run("ask", "-c", "last", "again")
+    assert "Repeat --access edit" in done.stderr
+    assert "--allow" not in done.stderr

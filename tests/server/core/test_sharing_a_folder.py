@@ -10,7 +10,7 @@ pytestmark = pytest.mark.anyio
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(30)
 WRITE = ["call", "write_file", {"path": "new.txt", "content": "x"}]
 READING = ["read_file", "search_files", "show_changes", "show_history"]
-EDITING = [*READING, "write_file", "edit_file"]
+EDITING = [*READING, "write_file", "edit_file", "move_file", "delete_file"]
 
 
 @pytest.fixture(scope="module")
@@ -60,8 +60,8 @@ async def test_asking_for_a_folder_outside_the_roots_names_the_setting(shared, c
     assert "`roots`" in result.text
 
 
-@pytest.mark.parametrize("change", [{"agent": "sighted"}, {"cwd": "sub"}, {"access": "edit"}])
-async def test_a_conversation_keeps_its_agent_folder_and_access(shared, change):
+@pytest.mark.parametrize("change", [{"agent": "sighted"}, {"cwd": "sub"}])
+async def test_a_conversation_keeps_its_agent_and_folder(shared, change):
     first = await shared.ask("hello")
     assert (await shared.follow(first, "again", **change)).error == "bad_input"
 
@@ -156,3 +156,8 @@ async def test_a_hidden_folder_stays_out_of_the_diff_once_it_is_deleted(user):
     answer = (await user.run("ask", steps(["call", "show_changes", {}]))).stdout
     assert "-shown" in answer
     assert "made-up" not in answer
+
+
+async def test_a_root_that_the_client_left_unexpanded_is_not_used(user):
+    async with user.stdio("--root", "${workspaceFolder}") as locum:
+        assert f"folder {user.project} " in (await locum.ask("hello")).answer

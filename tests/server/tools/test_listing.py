@@ -24,13 +24,13 @@ async def test_listing_the_tools_starts_no_agent(listing):
     assert not listing.started
 
 
-async def test_a_caller_has_five_tools(listing):
-    assert list(listing.tools) == ["ask_agent", "get_answer", "stop_agent", "list_models", "set_model"]
+async def test_a_caller_that_may_edit_has_six_tools(listing):
+    assert list(listing.tools) == ["ask_agent", "get_answer", "stop_agent", "list_models", "set_model", "apply_changes"]
 
 
 async def test_the_tool_list_is_small(listing):
     listed = [tool.model_dump(by_alias=True, exclude_none=True) for tool in listing.tools.values()]
-    assert len(json.dumps({"tools": listed})) < 2700
+    assert len(json.dumps({"tools": listed})) < 3400
 
 
 async def test_no_tool_has_an_output_schema(listing):
@@ -42,7 +42,7 @@ async def test_every_input_schema_is_valid_and_flat(listing):
     for tool in listing.tools.values():
         jsonschema.Draft202012Validator.check_schema(tool.input_schema)
         for field in tool.input_schema["properties"].values():
-            if field["type"] not in ("string", "number", "integer"):
+            if field["type"] not in ("string", "number", "integer", "boolean"):
                 assert field["items"] == {"type": "string"}
 
 

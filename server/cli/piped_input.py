@@ -1,0 +1,46 @@
+"""The prompt of `locum ask`, from its words and its standard input."""
+
+import os
+import select
+import stat
+import sys
+
+from locum.bridge.errors import LocumError
+from locum.server.core.requests import MAX_PROMPT_CHARACTERS
+
+READ_INPUT = "-"
+MAX_SILENCE_SECONDS = 10
+MAX_BYTES_IN_A_CHARACTER = 4
+
+
+def read_prompt(words: list[str]) -> str:
+    typed = " ".join(word for word in words if word != READ_INPUT).encode(errors="replace").decode()
+    piped = ""
+    if READ_INPUT in words:
+        piped = _read_all()
+    elif _is_piped_or_redirected():
+        _wait_for_input()
+        piped = _read_all()
+    return "\n\n".join(part for part in (typed, piped) if part.strip())
+
+
+def _is_piped_or_redirected() -> bool:
+    """Terminals and /dev/null are character devices."""
+    return not stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)
+
+
+def _wait_for_input() -> None:
+    """A program that starts Locum may leave it a pipe that it never writes to or closes."""
+    ready, _, _ = select.select([sys.stdin], [], [], MAX_SILENCE_SECONDS)
+    if not ready:
+        raise LocumError(
+            "bad_input",
+            cause=f"Standard input is a pipe that has stayed silent for {MAX_SILENCE_SECONDS} s.",
+            advice="Add the word - to wait for it, or </dev/null to ask without it.",
+        )
+
+
+def _read_all() -> str:
+    """This reads just past the limit on a prompt, so that endless input is refused too."""
+    data = sys.stdin.buffer.read(MAX_BYTES_IN_A_CHARACTER * (MAX_PROMPT_CHARACTERS + 2))
+    return data.decode("utf-8-sig", "replace")

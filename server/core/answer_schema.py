@@ -1,0 +1,106 @@
+"""Holding an answer to a caller's JSON Schema."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import referencing
+from jsonschema import Draft202012Validator, SchemaError, ValidationError
+from jsonschema.validators import validator_for
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from locum.bridge.errors import LocumError
+
+MAX_SCHEMA_CHARACTERS = 100_000
+MAX_FAULTS_NAMED = 5
+MAX_FAULT_CHARACTERS = 300
+CODE_FENCE = re.compile(r"^ *```[^\n`]*\n(.*?)\n *``` *\r?$", re.MULTILINE | re.DOTALL)
+# With no way to retrieve, this registry never fetches a `$ref`.
+NO_RETRIEVAL: referencing.Registry[Any] = referencing.Registry()
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """Why an answer does not fit."""
+
+    faults: str
+
+
+class AnswerSchema:
+    """A JSON Schema that has been checked."""
+
+    def __init__(self, text: str) -> None:
+        if len(text) > MAX_SCHEMA_CHARACTERS:
+            raise LocumError("limit", f"`schema` is over {MAX_SCHEMA_CHARACTERS:,} characters.", "Use a smaller one.")
+        try:
+            schema = _parse(text.removeprefix("\ufeff"))
+            if not isinstance(schema, dict):
+                raise _bad_schema("it is not a JSON object")
+            Draft202012Validator({"properties": {"$schema": {"type": "string"}}}).validate(schema)
+            validator_type = validator_for(schema, default=Draft202012Validator)
+            validator_type.check_schema(schema)
+            _check_references(schema)
+            self._validator = validator_type(schema, registry=NO_RETRIEVAL)
+            self._validator.is_valid(None)
+        except ValueError as error:
+            raise _bad_schema(f"it is not JSON: {error}") from error
+        except (SchemaError, ValidationError) as error:
+            raise _bad_schema(f"at {error.json_path}, {error.message[:MAX_FAULT_CHARACTERS]}") from error
+        except RecursionError as error:
+            raise _bad_schema("it is nested too deeply, or refers to itself without end") from error
+        self._compact = json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
+
+    @property
+    def instruction(self) -> str:
+        return f"Your final message must be only JSON that fits this schema:\n{self._compact}"
+
+    def correction(self, misfit: Misfit) -> str:
+        return f"Your answer cannot be used: {misfit.faults}\n\n{self.instruction}"
+
+    def extract(self, *messages: str) -> str | Misfit:
+        """The JSON text of the first message that has any, if it fits."""
+        for candidate in _candidates(messages):
+            try:
+                value = _parse(candidate)
+                errors = list(islice(self._validator.iter_errors(value), MAX_FAULTS_NAMED))
+            except (ValueError, RecursionError):
+                continue
+            if not errors:
+                return candidate
+            return Misfit("; ".join(f"at {each.json_path}, {each.message[-MAX_FAULT_CHARACTERS:]}" for each in errors))
+        return Misfit("it is not valid JSON")
+
+
+def _candidates(messages: tuple[str, ...]) -> Iterator[str]:
+    """Of several fenced blocks the last comes first, as a model corrects itself by writing on."""
+    for message in messages:
+        yield message.strip()
+        yield from (block.strip() for block in reversed(CODE_FENCE.findall(message)))
+
+
+def _parse(text: str) -> Any:
+    value = json.loads(text)
+    json.dumps(value, allow_nan=False)  # Python reads NaN and Infinity, which are not JSON.
+    return value
+
+
+def _check_references(schema: dict[str, Any]) -> None:
+    root = referencing.Resource.from_contents(schema, default_specification=DRAFT202012)
+    pending = [(root, NO_RETRIEVAL.resolver_with_root(root))]
+    while pending:
+        resource, resolver = pending.pop()
+        keywords = resource.contents if isinstance(resource.contents, dict) else {}
+        for reference in filter(None, (keywords.get("$ref"), keywords.get("$dynamicRef"))):
+            try:
+                resolver.lookup(reference)
+            except Unresolvable as error:
+                raise _bad_schema(f"{reference!r:.200} is not in it, and no reference is ever fetched") from error
+        pending += [(each, resolver.in_subresource(each)) for each in resource.subresources()]
+
+
+def _bad_schema(fault: str) -> LocumError:
+    return LocumError("bad_input", f"Bad `schema`: {fault}.", 'Give a whole JSON Schema, such as {"type": "object"}.')

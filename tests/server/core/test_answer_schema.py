@@ -1,0 +1,78 @@
+"""Answers that must fit a JSON Schema."""
+
+import json
+
+import pytest
+from harness import steps
+from hypothesis import given
+from hypothesis import strategies as st
+from strategies import documents
+
+from locum.bridge.errors import LocumError
+from locum.server.core.answer_schema import AnswerSchema, Misfit
+
+pytestmark = pytest.mark.anyio
+VERDICT = {"type": "object", "properties": {"safe": {"type": "boolean"}}, "required": ["safe"]}
+
+
+@pytest.mark.parametrize(
+    ("schema", "words"),
+    [
+        ("{'type': 'object'}", "not JSON"),
+        ("[]", "not a JSON object"),
+        ('{"type": "thing"}', r"\$.type"),
+        ('{"$schema": []}', "string"),
+        ('{"pattern": "("}', "regex"),
+        ('{"properties": {"a": {"$ref": "http://127.0.0.1:9/a.json"}}}', "ever fetched"),
+        ('{"items": {"$ref": "file:///schema.json"}}', "ever fetched"),
+        ('{"items": {"$ref": "#/$defs/missing"}}', "is not in it"),
+        ('{"$ref": "#"}', "without end"),
+        (" " * 100_001, "100,000"),
+    ],
+    ids=lambda value: value[:40],
+)
+def test_a_bad_schema_is_refused_with_its_fault(schema, words):
+    with pytest.raises(LocumError, match=words):
+        AnswerSchema(schema)
+
+
+def test_a_reference_inside_the_schema_is_followed():
+    schema = AnswerSchema('{"items": {"$ref": "#/$defs/n"}, "$defs": {"n": {"type": "number"}}}')
+    assert schema.extract('["a"]') == Misfit("at $[0], 'a' is not of type 'number'")
+
+
+@given(documents, st.sampled_from(["%s", " %s\n", "```json\n%s\n```", "Here:\r\n```\r\n%s\r\n```\r\nDone."]))
+def test_json_is_found_bare_or_in_a_code_fence(value, wrapping):
+    assert json.loads(AnswerSchema("{}").extract(wrapping % json.dumps(value, indent=1))) == value
+
+
+@pytest.mark.parametrize("answer", ["NaN", "[1e999]", "{'a': 1}", "", "[" * 100_000], ids=lambda value: value[:10])
+def test_what_only_looks_like_json_is_a_misfit(answer):
+    assert AnswerSchema("{}").extract(answer) == Misfit("it is not valid JSON")
+
+
+async def test_the_answer_is_the_json_alone_and_also_data(shared):
+    result = await shared.ask(steps(["say", 'Sure.\n```json\n{"safe": true}\n```']), schema=json.dumps(VERDICT))
+    assert result.answer == '{"safe": true}'
+    assert result.data == {"safe": True}
+    assert (await shared.get(result)).data == {"safe": True}
+
+
+async def test_a_bad_schema_starts_no_turn(shared):
+    result = await shared.ask("hello", schema='{"type": 5}')
+    assert result.error == "bad_input"
+    assert result.conversation is None
+
+
+async def test_a_misfit_is_sent_back_twice_and_then_fails(shared):
+    failed = await shared.ask(steps(["say", '{"safe": "yes"}']), schema=VERDICT)
+    history = (await shared.follow(failed, steps("report"))).report["history"]
+    assert failed.error == "invalid_answer"
+    assert len(history) == 4
+    assert "at $.safe, 'yes' is not of type 'boolean'" in history[1]
+
+
+async def test_a_cut_answer_is_not_sent_back(shared):
+    result = await shared.ask(steps(["say", '{"safe": tr'], ["finish", "max_tokens"]), schema=VERDICT)
+    assert result.status == "cut"
+    assert "data" not in result.meta
