@@ -1,19 +1,19 @@
 """One ACP session: open or resume it, prompt it, cancel, and close."""
 
-import sys
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import anyio
 
 from locum.bridge.access import Access
 from locum.bridge.acp.answer import Answer
-from locum.bridge.acp.answer_reader import MAX_ANSWER_CHARACTERS, AnswerReader
+from locum.bridge.acp.answer_reader import AnswerReader
+from locum.bridge.acp.ending import TurnEnding, conclude
 from locum.bridge.acp.images import is_text_only
-from locum.bridge.acp.jsonrpc import Message, PendingRequest, RpcError
+from locum.bridge.acp.jsonrpc import Message, RpcError
+from locum.bridge.acp.mcp_server import McpServer
 from locum.bridge.acp.messages import (
     ConfigUpdate,
     ContentBlock,
@@ -25,6 +25,7 @@ from locum.bridge.acp.messages import (
     Update,
 )
 from locum.bridge.acp.models import ModelSelector
+from locum.bridge.acp.pending_prompt import PendingPrompt
 from locum.bridge.acp.permissions import PermissionPolicy
 from locum.bridge.acp.pool import PooledProcess, ProcessPool
 from locum.bridge.acp.records import RecordReader
@@ -32,44 +33,11 @@ from locum.bridge.agents.launch import Launch
 from locum.bridge.agents.private_dir import SessionDir
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
-from locum.bridge.system import stdio_relay
 from locum.bridge.system.jsondata import merge
 from locum.bridge.usage import Usage
 
-CANCEL_GRACE_SECONDS = 1.5
 CONNECT_SECONDS = 10
-MAX_QUIET_PERIODS = 20
 MAX_TITLE_CHARACTERS = 120
-LOG_POLL_SECONDS = 0.5
-EARLY_ENDINGS = {
-    "max_tokens": "The model reached its token limit.",
-    "token_limit": "The model reached its token limit.",
-    "refusal": "The model ended with a refusal.",
-    "content_filter": "The provider's content filter stopped the model.",
-}
-
-
-@dataclass(frozen=True)
-class McpServer:
-    """A session's way back to this server."""
-
-    url: str
-    token: str = field(repr=False)
-    tools: tuple[str, ...]
-    connected: anyio.Event
-    """Set once the agent has asked for its tools."""
-
-    def over_http(self, name: str) -> Message:
-        headers = [{"name": "Authorization", "value": f"Bearer {self.token}"}]
-        return {"type": "http", "name": name, "url": self.url, "headers": headers}
-
-    def over_stdio(self, name: str) -> Message:
-        """The transport that ACP requires of every agent."""
-        env = [
-            {"name": stdio_relay.URL_VARIABLE, "value": self.url},
-            {"name": stdio_relay.TOKEN_VARIABLE, "value": self.token},
-        ]
-        return {"name": name, "command": sys.executable, "args": ["-I", "-S", stdio_relay.__file__], "env": env}
 
 
 @dataclass(frozen=True)
@@ -80,14 +48,6 @@ class ResumeInfo:
     cwd: Path
     cost: float
     """What the session has cost so far. Some agents go on counting from there."""
-
-
-@dataclass(frozen=True)
-class TurnEnding:
-    """How a turn ended, if not with an error."""
-
-    status: Literal["done", "stopped", "cut"]
-    reason: str = ""
 
 
 class Session:
@@ -207,7 +167,7 @@ class Session:
                 reader.release_held_text()
         finally:
             reader.close()
-        return self._conclude(result, reader, error_text)
+        return conclude(result, reader, error_text, connection.errors)
 
     def close(self) -> None:
         if self.id:
@@ -318,58 +278,15 @@ class Session:
             )
 
     async def _exchange(self, blocks: Sequence[ContentBlock], reader: AnswerReader) -> PromptResult:
-        answer = reader.answer
-        params = {"sessionId": self.id, "prompt": [block.to_wire() for block in blocks]}
-        pending = self._connection.rpc.request("session/prompt", params)
-        self._connection.stderr.mark_prompted()
+        pending = PendingPrompt(self._process, self.id, blocks)
         self._reader = reader
         self.has_history = True
-        answer.progress.report("waiting for its model")
+        reader.answer.progress.report("waiting for its model")
         try:
-            return await self._wait_for_result(pending, reader)
-        except RpcError as error:
-            raise self._connection.errors.in_turn(error.error) from error
-        except BaseException:
-            await self._cancel(pending)
-            reader.release_held_text()
-            raise
+            return await pending.wait(reader, has_records=bool(self._records))
         finally:
-            await self._drain_updates(answer)
             self._reader = None
-            self._count_tokens(pending, answer)
-
-    async def _wait_for_result(self, pending: PendingRequest, reader: AnswerReader) -> PromptResult:
-        while self._records and not pending.answered.is_set():
-            with anyio.move_on_after(LOG_POLL_SECONDS):
-                await pending.answered.wait()
-            reader.read_logs()
-        try:
-            result = await pending.wait()
-        except RpcError as error:
-            if reader.notice({"error": error.error}) and reader.cut_by:
-                return PromptResult(reader.cut_by, usage=None)
-            raise
-        reader.notice({"result": result})
-        return PromptResult.parse(result)
-
-    async def _cancel(self, pending: PendingRequest) -> None:
-        if pending.answered.is_set():
-            return
-        self._connection.rpc.notify("session/cancel", {"sessionId": self.id})
-        with anyio.move_on_after(CANCEL_GRACE_SECONDS, shield=True):
-            await pending.answered.wait()
-        if not pending.answered.is_set():
-            self._process.mark_stuck()
-
-    async def _drain_updates(self, answer: Answer) -> None:
-        """Text that comes after the end of a turn belongs to it, however it ended, and never to the next."""
-        quiet = self._quirks.quiet
-        if not quiet:
-            return
-        with anyio.move_on_after(MAX_QUIET_PERIODS * quiet, shield=True):
-            await anyio.sleep(quiet)
-            while answer.progress.silence < quiet:
-                await anyio.sleep(quiet)
+            self._count_tokens(pending.usage, reader.answer)
 
     def _count_cost(self, update: CostUpdate) -> None:
         # A total that has fallen was started again, as by a new process.
@@ -378,33 +295,8 @@ class Session:
         if self._reader and spent > 0:
             self._reader.answer.add_usage(Usage(cost=spent, currency=update.currency))
 
-    def _count_tokens(self, pending: PendingRequest, answer: Answer) -> None:
-        reported = PromptResult.parse(pending.result or {}).usage
+    def _count_tokens(self, reported: Usage | None, answer: Answer) -> None:
         if reported:
             answer.set_tokens(reported.tokens_since(self._tokens_so_far))
             if self._quirks.cumulative_usage:
                 self._tokens_so_far = reported
-
-    def _conclude(self, result: PromptResult, reader: AnswerReader, error_text: str | None) -> TurnEnding:
-        answer = reader.answer
-        if reader.is_too_long:
-            raise LocumError("limit", f"The answer passed {MAX_ANSWER_CHARACTERS:,} characters.", "Ask for less.")
-        if error_text is not None and not reader.cut_by:
-            raise self._connection.errors.in_turn(error_text)
-        if result.stop_reason == "cancelled":
-            return TurnEnding("stopped", "The agent ended its turn early. (cancelled)")
-        stop_reason = reader.cut_by or result.stop_reason
-        if stop_reason != "end_turn":
-            reason = f"{EARLY_ENDINGS.get(stop_reason, 'The agent ended its turn early.')} ({stop_reason})"
-            if reader.held_text:
-                reason += " " + " ".join(self._connection.errors.words_of(reader.held_text).split())
-            return TurnEnding("cut", reason)
-        if reader.is_empty:
-            when = " after a refusal" if answer.refusals else ""
-            raise LocumError(
-                "empty_answer",
-                cause=f"{self.launch.agent.name} ended its turn{when} with no answer.",
-                advice="Ask again, or choose another model.",
-                output=answer.progress.stderr_tail,
-            )
-        return TurnEnding("done")

@@ -10,9 +10,10 @@ import anyio
 from anyio import to_thread
 
 from locum.bridge.acp.answer import Answer
+from locum.bridge.acp.ending import TurnEnding
 from locum.bridge.acp.messages import ImageBlock, TextBlock
 from locum.bridge.acp.models import ModelSelector
-from locum.bridge.acp.session import ResumeInfo, Session, TurnEnding
+from locum.bridge.acp.session import ResumeInfo, Session
 from locum.bridge.agents.registry import ConfiguredAgent
 from locum.bridge.errors import LocumError, disk_error, internal_error, ungrouped
 from locum.bridge.system import files

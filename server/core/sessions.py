@@ -11,8 +11,9 @@ from functools import partial
 import anyio
 from anyio.abc import TaskGroup
 
+from locum.bridge.acp.mcp_server import McpServer
 from locum.bridge.acp.pool import ProcessPool
-from locum.bridge.acp.session import McpServer, ResumeInfo, Session
+from locum.bridge.acp.session import ResumeInfo, Session
 from locum.bridge.agents.launch import Launch, plan
 from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent, ProgramChanged
 from locum.bridge.errors import LocumError

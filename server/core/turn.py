@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 import anyio
 
 from locum.bridge.acp.answer import Answer
+from locum.bridge.acp.ending import TurnEnding
 from locum.bridge.acp.messages import ContentBlock
-from locum.bridge.acp.session import TurnEnding
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
 from locum.server.changes.workspace import Workspace
