@@ -55,7 +55,12 @@ class Secrets:
                 self.add(following)
 
     def scrub(self, text: str) -> str:
+        """Replace these secrets, and whatever has the shape of one."""
+        return KNOWN_SHAPES.sub(MARK, self.mask(text))
+
+    def mask(self, text: str) -> str:
+        """Replace only these secrets."""
         # The longest go first, as one secret can hold another.
         for secret in sorted(self._values, key=len, reverse=True):
             text = text.replace(secret, MARK)
-        return KNOWN_SHAPES.sub(MARK, text)
+        return text

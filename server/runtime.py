@@ -1,6 +1,5 @@
 """Starting and stopping the core, together with the endpoint on which its sub-agents call back."""
 
-import importlib
 import logging
 import signal
 import socket
@@ -9,16 +8,17 @@ from contextlib import asynccontextmanager, closing
 from functools import partial
 
 import anyio
-from anyio import to_thread
 from anyio.abc import TaskStatus
 
 from locum.bridge.agents.registry import AgentRegistry
 from locum.bridge.errors import ungrouped
+from locum.bridge.system.imports import import_in_thread
 from locum.server.core.service import Service
 from locum.server.core.sessions import SessionPool, SubAgentEndpoint
+from locum.server.relay.relay import Relay
 from locum.server.settings import Settings
 from locum.server.store.database import Store
-from locum.server.tools.registry import tool_names
+from locum.server.tools.registry import TOOLS, tool_names
 from locum.server.transport.sockets import listen, url_of
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,8 @@ async def open_service(
         endpoint = SubAgentEndpoint(f"{url_of(loopback)}/mcp", partial(tool_names, settings))
         async with anyio.create_task_group() as tasks:
             sessions = SessionPool(settings, registry, tasks=tasks, endpoint=endpoint, prewarm=prewarm)
-            service = Service(settings, registry, store=store, sessions=sessions, tasks=tasks)
+            relay = Relay(settings, registry.env, tasks=tasks, reserved_names=TOOLS)
+            service = Service(settings, registry, store=store, sessions=sessions, relay=relay, tasks=tasks)
             tasks.start_soon(_serve_sub_agents, service, loopback)
             try:
                 if after_signal:
@@ -53,7 +54,7 @@ async def open_service(
 
 async def _serve_sub_agents(service: Service, loopback: socket.socket) -> None:
     # The MCP library takes as long to import as an agent takes to start, so the two overlap.
-    await to_thread.run_sync(importlib.import_module, "locum.server.transport.http")
+    await import_in_thread("locum.server.transport.http")
     from locum.server.transport.http import serving_http
 
     async with serving_http(service, loopback, service.sessions.caller_with):

@@ -29,6 +29,8 @@ OLDER = {
 NODE_MAJOR = 22
 CONFORMANCE = "@modelcontextprotocol/conformance@0.1.16"
 CONFORMANCE_BIN = CACHE.directory / "conformance/node_modules/.bin/conformance"
+FILES_SERVER = "@modelcontextprotocol/server-filesystem@2026.8.31"
+FILES_SERVER_BIN = CACHE.directory / "files-server/node_modules/.bin/mcp-server-filesystem"
 
 
 def node_folder():
@@ -97,9 +99,10 @@ def main():
     for name, package in OLDER.items():
         fetch(other_build(name, package))
         print("ready:", package, flush=True)
-    if not CONFORMANCE_BIN.exists():
-        flags = ["--prefix", CONFORMANCE_BIN.parents[2], "--no-audit", "--no-fund", "--loglevel=error"]
-        subprocess.run(["npm", "install", *flags, CONFORMANCE], env=env, check=True)
+    for package, program in [(CONFORMANCE, CONFORMANCE_BIN), (FILES_SERVER, FILES_SERVER_BIN)]:
+        if not program.exists():
+            flags = ["--prefix", program.parents[2], "--no-audit", "--no-fund", "--loglevel=error"]
+            subprocess.run(["npm", "install", *flags, package], env=env, check=True)
 
 
 if __name__ == "__main__":

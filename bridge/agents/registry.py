@@ -64,7 +64,7 @@ class ConfiguredAgent:
             return self.config.nested
         selection = self.config.builtin_tools
         keeps_no_tool = selection is None or selection.only == [] or selection.disable == ["*"]
-        return self.config.isolate and keeps_no_tool
+        return self.config.isolate and keeps_no_tool and not self.config.mcp_servers
 
     def is_open_to(self, depth: int) -> bool:
         """Whether a caller at that depth may ask this agent."""

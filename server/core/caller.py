@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from locum.server.changes.workspace import DraftRef
 from locum.server.core.grant import Grant
 from locum.server.core.turn import Turn
 from locum.server.folder.paths import Folder, enter
+from locum.server.relay.offer import RelayedTool
 from locum.server.settings import Settings, config_path, users_environment
 
 # A call returns with this share of the caller's own time limit used, so that the reply arrives in time.
@@ -46,6 +47,8 @@ class Caller:
     draft: DraftRef | None = None
     """The draft in which a sub-agent works, and so must all that it starts."""
     identity: Identity = field(default_factory=Identity)
+    relayed: Mapping[str, RelayedTool] = field(default_factory=dict)
+    """The tools that a sub-agent has from other MCP servers, by name."""
 
     @property
     def is_sub_agent(self) -> bool:

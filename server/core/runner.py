@@ -24,6 +24,8 @@ from locum.server.core.turn import Turn
 from locum.server.folder.observations import Observations
 from locum.server.folder.overview import overview
 from locum.server.folder.paths import Folder
+from locum.server.relay.offer import Offer
+from locum.server.relay.relay import Relay
 from locum.server.sandbox.shell import Shell
 from locum.server.settings import Settings
 from locum.server.store.database import Store
@@ -49,6 +51,7 @@ class Resources:
     store: Store
     sessions: SessionPool
     shell: Shell
+    relay: Relay
 
 
 class TurnRunner:
@@ -62,6 +65,8 @@ class TurnRunner:
         self._store = resources.store
         self._sessions = resources.sessions
         self._shell = resources.shell
+        self._relay = resources.relay
+        self._offer = Offer()
         self._progress = turn.progress
         self._time_limit = turn.task.time_limit or resources.settings.turn_timeout
 
@@ -109,6 +114,8 @@ class TurnRunner:
             except LocumError:
                 turn.take_back_grant()
                 raise
+        await self._start_relayed_servers()
+        spec = spec.with_relayed(self._offer.tools)
         async with self._sessions.use(spec, self._progress, self._claim()) as pooled:
             pooled.mark_seen(turn)
             if note := pooled.spec.launch.agent.note:
@@ -118,6 +125,11 @@ class TurnRunner:
         if spec.tools and not pooled.identity.connected.is_set():
             self._report_missing_tools(spec)
         return ending
+
+    async def _start_relayed_servers(self) -> None:
+        self._offer = await self._relay.offer(self._agent.config.mcp_servers, self._progress)
+        for note in self._offer.notes:
+            self._turn.add_note(note)
 
     def _report_missing_tools(self, spec: SessionSpec) -> None:
         """An isolated agent has no other way to the folder, so whatever it answered was a guess."""
@@ -189,7 +201,7 @@ class TurnRunner:
             advice = "Leave them out, or ask another agent."
             raise LocumError("bad_input", f"{self._agent.name} takes no images.", advice)
 
-        preface = await self._introduction(session)
+        preface = await self._introduction(session) + self._offer.warnings
         if history := await self._lost_history(session):
             preface.append(history)
             turn.add_note("The agent could not resume its session, so it was given the history as text.")

@@ -21,6 +21,7 @@ from locum.server.core.runner import Resources, TurnRunner
 from locum.server.core.sessions import SessionPool
 from locum.server.core.turn import STOPPED_ON_REQUEST, Task, Turn, TurnWatcher
 from locum.server.folder.attachments import attach
+from locum.server.relay.relay import Relay
 from locum.server.sandbox.shell import Shell
 from locum.server.settings import Settings
 from locum.server.store.database import Store, busy_error
@@ -40,17 +41,25 @@ class Service:
     """The conversations of one server. Turns run as tasks of `tasks`, so they outlive the calls that start them."""
 
     def __init__(
-        self, settings: Settings, registry: AgentRegistry, *, store: Store, sessions: SessionPool, tasks: TaskGroup
+        self,
+        settings: Settings,
+        registry: AgentRegistry,
+        *,
+        store: Store,
+        sessions: SessionPool,
+        relay: Relay,
+        tasks: TaskGroup,
     ) -> None:
         self.settings = settings
         self.registry = registry
         self.store = store
         self.sessions = sessions
+        self.relay = relay
         self.models = ModelProbe(registry, sessions)
         self.changes = Changes(settings, store)
         self.shell = Shell(settings, registry.env, registry.cache)
         self._resources = Resources(
-            settings=settings, env=registry.env, store=store, sessions=sessions, shell=self.shell
+            settings=settings, env=registry.env, store=store, sessions=sessions, shell=self.shell, relay=relay
         )
         self._tasks = tasks
         self._turns: dict[str, Turn] = {}

@@ -2,9 +2,9 @@
 
 import logging
 import secrets
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import partial
 
@@ -21,6 +21,7 @@ from locum.bridge.progress import Progress
 from locum.server.core.caller import Caller, Identity
 from locum.server.core.grant import Grant
 from locum.server.core.turn import Turn
+from locum.server.relay.offer import RelayedTool
 from locum.server.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -47,6 +48,11 @@ class SessionSpec:
     grant: Grant
     depth: int
     tools: tuple[str, ...]
+    relayed: Mapping[str, RelayedTool] = field(default_factory=dict)
+    """Those of `tools` that belong to other MCP servers."""
+
+    def with_relayed(self, relayed: Mapping[str, RelayedTool]) -> "SessionSpec":
+        return replace(self, tools=(*self.tools, *relayed), relayed=relayed)
 
     @property
     def agent_name(self) -> str:
@@ -94,7 +100,8 @@ class PooledSession:
     @property
     def caller(self) -> Caller:
         """The rights of the session's agent at this moment."""
-        return sub_agent_caller(self.spec.grant, self.spec.depth, turn=self._turn, identity=self.identity)
+        caller = sub_agent_caller(self.spec.grant, self.spec.depth, turn=self._turn, identity=self.identity)
+        return replace(caller, relayed=self.spec.relayed)
 
     @property
     def is_usable(self) -> bool:
@@ -190,7 +197,8 @@ class SessionPool:
                     pooled = await stack.enter_async_context(self._use(spec, progress, claim))
                     break
                 except ProgramChanged:
-                    spec = await self.spec_for(self._registry.named(spec.agent_name), spec.grant, spec.depth, progress)
+                    agent = self._registry.named(spec.agent_name)
+                    spec = (await self.spec_for(agent, spec.grant, spec.depth, progress)).with_relayed(spec.relayed)
             else:
                 pooled = await stack.enter_async_context(self._use(spec, progress, claim))
             yield pooled

@@ -11,9 +11,11 @@ from locum.bridge.errors import LocumError, disk_error, internal_error
 from locum.server.core.caller import Caller
 from locum.server.core.service import Service
 from locum.server.core.turn import Turn
+from locum.server.relay.offer import RelayedTool
 from locum.server.settings import Settings
 from locum.server.tools import changes, delegation, editing, models, reading, running
 from locum.server.tools.next_calls import spell_call
+from locum.server.tools.relayed import call_relayed
 from locum.server.tools.replies import Reply, render_error
 from locum.server.tools.tool import Tool, ToolCall
 
@@ -53,7 +55,19 @@ def tool_names(settings: Settings, caller: Caller) -> tuple[str, ...]:
 
 
 def list_tools(service: Service, caller: Caller) -> list[ListedTool]:
-    return [_listed(TOOLS[name], service, caller) for name in tool_names(service.settings, caller)]
+    own = [_listed(TOOLS[name], service, caller) for name in tool_names(service.settings, caller)]
+    return own + [_listed_relayed(tool) for tool in caller.relayed.values()]
+
+
+def _listed_relayed(tool: RelayedTool) -> ListedTool:
+    return ListedTool(
+        name=tool.name,
+        description=tool.description,
+        schema=tool.schema,
+        read_only=tool.read_only,
+        destructive=not tool.read_only,
+        open_world=True,
+    )
 
 
 def _listed(tool: Tool, service: Service, caller: Caller) -> ListedTool:
@@ -61,8 +75,8 @@ def _listed(tool: Tool, service: Service, caller: Caller) -> ListedTool:
     read_only = tool.read_only
     destructive = tool.destructive
     if tool.starts_agents:
-        # An agent that is not isolated runs the user's hooks, whatever its access. So may a sub-agent's sub-agent.
-        read_only = not covers(caller.allow, "edit") and all(agent.config.isolate for agent in agents)
+        # Every agent counts, as the one that is asked may ask another.
+        read_only = not covers(caller.allow, "edit") and not any(agent.config.may_act_elsewhere for agent in agents)
         destructive = not read_only
     return ListedTool(
         name=tool.name,
@@ -122,6 +136,8 @@ async def _dispatch(call: ToolCall, name: str, args: dict[str, Any]) -> Reply:
     try:
         if call.caller.turn:
             await call.caller.turn.count_call()
+        if relayed := call.caller.relayed.get(name):
+            return await call_relayed(call, relayed, args)
         if not tool or not is_offered(tool, call.service.settings, call.caller):
             raise _not_offered(name, call)
         return await tool.run(call, args)
@@ -139,7 +155,8 @@ async def _dispatch(call: ToolCall, name: str, args: dict[str, Any]) -> Reply:
 
 def _not_offered(name: str, call: ToolCall) -> LocumError:
     caller = call.caller
-    advice = f"Your tools: {', '.join(tool_names(call.service.settings, caller)) or 'none'}."
+    offered = [*tool_names(call.service.settings, caller), *caller.relayed]
+    advice = f"Your tools: {', '.join(offered) or 'none'}."
     tool = TOOLS.get(name)
     if tool and tool.changes_users_folder and caller.is_sub_agent:
         return LocumError("not_allowed", "Only the top-level caller applies or undoes changes.", advice)

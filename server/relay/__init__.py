@@ -1,0 +1,1 @@
+"""Relays the tools of the MCP servers that the user has given to an agent."""
