@@ -147,9 +147,11 @@ class Folder:
 
     def masks(self, name: str, *, is_folder: bool) -> bool:
         """Whether the sandbox masks an untracked file or folder. Ask about the folders above it separately."""
-        if self._memory.mask_rules is None:
-            self._memory.mask_rules = self._project_rules()
-        return self._memory.mask_rules.masks(os.path.join(self._origin, name), is_folder=is_folder)
+        return self._mask_rules().masks(os.path.join(self._origin, name), is_folder=is_folder)
+
+    def mask_candidates(self, folder: str, entries: tuple[str, ...]) -> frozenset[str]:
+        """The few entries of a folder, which is "" for this one, that `masks` could be true for."""
+        return self._mask_rules().mask_candidates(os.path.normpath(os.path.join(self._origin, folder)), entries)
 
     def before_change(self, path: Path | None) -> None:
         """Called before an agent changes `path`, or with None before its command, so that no rule is loosened."""
@@ -202,6 +204,11 @@ class Folder:
 
     def _watch(self) -> RuleWatch:
         return RuleWatch(self._rules, self._project_rules(), self._location)
+
+    def _mask_rules(self) -> ProjectRules:
+        rules = self._memory.mask_rules or self._project_rules()
+        self._memory.mask_rules = rules
+        return rules
 
     def _shows_folder(self, folder: str, rules: ProjectRules) -> bool:
         return self._is_reachable(folder, rules) and not rules.why_hidden(folder, is_folder=True)

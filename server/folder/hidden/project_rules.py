@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from locum.server.folder import names
@@ -91,9 +91,8 @@ class ProjectRules:
         if verdict is not None:
             return verdict
         parent, _, name = path.rpartition("/")
-        for rule in self._file_rules(parent or "/"):
-            if rule.folder == "/" and rule.hides(path, is_folder):
-                return True
+        if any(patterns.verdict(path[1:], is_folder=is_folder) for patterns in self._deny_patterns(parent or "/")):
+            return True
         if _is_like_credential(name, is_folder=is_folder):
             return not self._is_agents_own(path)
         if not WHOLE_CREDENTIAL_WORD.search(normalize(name)) or self._is_agents_own(path):
@@ -112,6 +111,14 @@ class ProjectRules:
             return True
         # After `git init` in a sub-folder, git no longer applies the ignore files above it.
         return _is_like_credential(os.path.basename(path)) and self._ignores_as_one_tree.matches(path, is_folder=False)
+
+    def mask_candidates(self, folder: str, entries: tuple[str, ...]) -> frozenset[str]:
+        """Those of a folder's entries that `masks` must be asked about. It is False for all the others."""
+        rules = self._rules
+        return _mask_candidates(folder, entries, rules.root, rules.patterns, self._deny_patterns(folder))
+
+    def _deny_patterns(self, folder: str) -> tuple[Patterns, ...]:
+        return tuple(rule.patterns for rule in self._file_rules(folder) if rule.folder == "/")
 
     def _is_agents_own(self, path: str) -> bool:
         return self._is_made_by_agent(Path(self._location.on_disk(path)))
@@ -165,6 +172,20 @@ class ProjectRules:
                 source = f"a deny rule in {'/'.join(path.split('/')[-2:])}"
                 rules.append(_FileRule(deny_patterns(text, folder, home), "/", source))
         return rules
+
+
+@lru_cache(maxsize=20_000)
+def _mask_candidates(
+    folder: str, entries: tuple[str, ...], root: str, hidden: Patterns, denied: tuple[Patterns, ...]
+) -> frozenset[str]:
+    """Every command asks about every folder, and few of them have changed since the last."""
+    anchored = [(hidden, root), (CREDENTIALS, folder), *((patterns, "/") for patterns in denied)]
+    found = {name for name in entries if WHOLE_CREDENTIAL_WORD.search(normalize(name))}
+    for patterns, start in anchored:
+        prefix = relative_to(f"{folder}/", start)
+        # Any pattern that fits a file fits a folder too. A `!` may be meant for the folder alone.
+        found.update(name for name in entries if patterns.verdict(prefix + name, is_folder=True) is not None)
+    return frozenset(found)
 
 
 def _is_like_configuration(name: str) -> bool:
