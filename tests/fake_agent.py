@@ -81,7 +81,7 @@ class Session:
             [server] = json.loads(Path(project_file).read_text())["mcpServers"].values()
             self.url = server["url"]
             self.headers = server["headers"]
-        elif self.params["mcpServers"] and not ENV.get("FAKE_DEAF"):
+        elif self.params["mcpServers"] and not os.path.exists(ENV.get("FAKE_DEAF_ONCE_THERE_IS", "")):
             [server] = self.params["mcpServers"]
             self.url = server["url"]
             self.headers = {each["name"]: each["value"] for each in server["headers"]}

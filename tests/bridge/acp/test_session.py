@@ -20,7 +20,7 @@ SCHEMAS = {
 @pytest.fixture(scope="module")
 def shared_user(shared_user):
     settling = changed_style(shared_user, lambda style: style["acp"].update(settle=0.3))
-    shared_user.configure(agents={"racer": fake(style=settling, race=0.5), "deaf": fake(deaf=1)})
+    shared_user.configure(agents={"racer": fake(style=settling, race=0.5)})
     return shared_user
 
 
@@ -46,8 +46,12 @@ async def test_an_agent_that_connects_late_is_waited_for(shared):
     assert len((await shared.ask(steps("report"), agent="racer")).report["tools"]) == 7
 
 
-async def test_an_agent_that_never_connects_is_reported(shared):
-    assert "had no tools" in (await shared.ask("hello", agent="deaf")).head
+async def test_an_agent_that_never_connects_fails_with_a_folder_and_is_noted_without(user, tmp_path):
+    user.configure(agents={"fake": fake(deaf_once_there_is=tmp_path / "policy")})
+    assert (await user.run("ask", "hello")).returncode == 0  # The audit would refuse an agent that is always deaf.
+    (tmp_path / "policy").touch()
+    assert "error: no_tools" in (await user.run("ask", "hello")).stderr
+    assert "had no tools" in (await user.run("ask", "--access", "none", "hello")).stderr
 
 
 @pytest.fixture(scope="module")
