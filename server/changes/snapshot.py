@@ -22,6 +22,8 @@ from locum.server.changes.versions import Change, UnsavableError, Version, mode_
 MAX_FILES = 300_000
 MAX_BYTES_SAVED_AT_ONCE = 1_000_000_000
 MAX_PACK_BYTES = 2_000_000_000
+# No other thread runs while one line of the index is turned into JSON, or back.
+ENTRIES_PER_LINE = 2_000
 PACK_NAME = "pack"
 NOT_SAVED = -1
 UNSETTLED = -1
@@ -126,7 +128,9 @@ class Snapshot:
 
     def _write(self, entries: dict[str, Entry | None]) -> None:
         if entries:
-            append_lines(self._index, [entries])
+            items = list(entries.items())
+            starts = range(0, len(items), ENTRIES_PER_LINE)
+            append_lines(self._index, (dict(items[start : start + ENTRIES_PER_LINE]) for start in starts))
             self._take(entries)
             self._index_size = size_of(self._index)
 
