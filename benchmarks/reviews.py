@@ -96,7 +96,7 @@ async def main(top, runs):
     plant(top, git)
     # Git reads a file again and again for as long as it is no older than the index.
     await anyio.sleep(1)
-    git("status")
+    await to_thread.run_sync(git, "status")
     folder = Folder.root(top, [], [], env=env)
 
     overviews = [(await timed(overview(folder, env, "mention")))[0] * 1000 for _ in range(runs)]

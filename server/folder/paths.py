@@ -108,11 +108,7 @@ class Folder:
         """Whether a file that a listing names may be shown. A link is judged by its own name only."""
         path = os.path.join(self._origin, name)
         rules = self._project_rules()
-        reachable = self._memory.reachable if self._memory.rules else {}
-        parent = os.path.dirname(path)
-        if parent not in reachable:
-            reachable[parent] = self._is_reachable(parent, rules)
-        if not reachable[parent]:
+        if not self._is_reachable(os.path.dirname(path)):
             return False
         if self._rules.hides(path, is_folder=False) or self._rules.is_private(path):
             return False
@@ -211,19 +207,27 @@ class Folder:
         return rules
 
     def _shows_folder(self, folder: str, rules: ProjectRules) -> bool:
-        return self._is_reachable(folder, rules) and not rules.why_hidden(folder, is_folder=True)
+        return self._is_reachable(folder) and not rules.why_hidden(folder, is_folder=True)
 
-    def _is_reachable(self, folder: str, rules: ProjectRules) -> bool:
-        """The project's own rules are not asked here, because the user may lift them for one file in the folder."""
-        try:
-            real = self._walk(folder, folder, rules)
-        except LocumError:
+    def _is_reachable(self, folder: str) -> bool:
+        """Whether a listing may name the entries of `folder`, as far as the root's rules go.
+
+        The project's rules are asked for each file instead, because the user may lift them for one file in a folder.
+        """
+        if folder == "/":
+            return True
+        known = self._memory.reachable if self._memory.rules else {}
+        if folder not in known:
+            known[folder] = self._is_plain_step(folder) and self._is_reachable(os.path.dirname(folder))
+        return known[folder]
+
+    def _is_plain_step(self, folder: str) -> bool:
+        if os.path.basename(folder) in ("", ".", "..") or folder.count("/") > MAX_NAMES_FOLLOWED:
+            return False
+        if self._rules.hides(folder, is_folder=True) or self._rules.is_private(folder):
             return False
         # A listing follows no links, so a name that leads through one is not the file that was listed.
-        if real != folder:
-            return False
-        # The folder of a deleted file may be gone too, and then the walk cannot tell that it was a folder.
-        return not self._rules.hides(folder, is_folder=True)
+        return not os.path.islink(self._location.on_disk(folder))
 
     def _find(self, absolute: str, text: str) -> Path | None:
         """Where a path leads on disk, or None if that is outside. Raises LocumError if it is hidden."""

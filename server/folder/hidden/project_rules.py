@@ -142,8 +142,12 @@ class ProjectRules:
 
     def _versions(self, path: str) -> list[str]:
         """A rule file as it is now, as a draft has it, and as it was before agents changed it."""
-        current = [read_text(each) for each in dict.fromkeys([path, self._location.on_disk(path)])]
-        return list(dict.fromkeys([*current, *earlier_texts(self._records, path)]))
+        texts = [read_text(path)]
+        if self._location.copy:
+            texts.append(read_text(self._location.on_disk(path)))
+        if self._records:
+            texts += earlier_texts(self._records, path)
+        return list(dict.fromkeys(texts))
 
     @cached_property
     def _project_top(self) -> str:
@@ -159,12 +163,13 @@ class ProjectRules:
 
     def _own_rules(self, folder: str) -> list[_FileRule]:
         rules = []
+        prefix = folder.rstrip("/") + "/"
         for name in names.IGNORE_FILES:
-            for text in filter(None, self._versions(os.path.join(folder, name))):
+            for text in filter(None, self._versions(prefix + name)):
                 rules.append(_FileRule(ignore_patterns(text), folder, name))
-        settings = [os.path.join(folder, name) for name in names.PROJECT_SETTINGS]
+        settings = [prefix + name for name in names.PROJECT_SETTINGS]
         # The user's rules are relative to the project, and a root may hold several projects.
-        if folder in (self._rules.root, self._project_top) or os.path.lexists(f"{folder}/.git"):
+        if folder in (self._rules.root, self._project_top) or os.access(f"{prefix}.git", os.F_OK):
             settings += user_settings(self._rules.env)
         home = self._rules.env.get("HOME", "/")
         for path in settings:
@@ -188,6 +193,7 @@ def _mask_candidates(
     return frozenset(found)
 
 
+@lru_cache(maxsize=4096)
 def _is_like_configuration(name: str) -> bool:
     name = normalize(name)
     return bool(CONFIGURATION.verdict(name, is_folder=False) or CREDENTIAL_WORD.search(name))
