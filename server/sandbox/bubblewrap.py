@@ -6,13 +6,14 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import anyio
 from anyio.abc import Process
 
 from locum.bridge.errors import LocumError
+from locum.server.folder.wording import quoted
 from locum.server.sandbox.commands import BASH
 from locum.server.sandbox.mounts import Mount, Plan, is_under
 
@@ -52,15 +53,16 @@ class Bubblewrap:
     async def start(self, executable: str, plan: Plan, command: str) -> AsyncIterator[Process]:
         # The options go in a file, since every user can read a command line. bubblewrap gets no variables,
         # as its own stay readable in /proc, and one such as LD_LIBRARY_PATH could lead it into the folder.
-        with tempfile.TemporaryFile() as options, anyio.CancelScope(shield=True):
-            options.write(b"".join(os.fsencode(option) + b"\0" for option in _options(plan)))
+        with tempfile.TemporaryFile() as options, _Sources() as sources, anyio.CancelScope(shield=True):
+            words = await anyio.to_thread.run_sync(lambda: list(_options(plan, sources)))
+            options.write(b"".join(os.fsencode(word) + b"\0" for word in words))
             options.seek(0)
             process = await anyio.open_process(
                 [executable, "--args", str(options.fileno()), *BASH, FIRST_PROCESS, "bash", command],
                 stdin=subprocess.PIPE,
                 env={},
                 cwd="/",
-                pass_fds=[options.fileno()],
+                pass_fds=[options.fileno(), *sources.descriptors],
                 start_new_session=True,
             )
         try:
@@ -72,9 +74,11 @@ class Bubblewrap:
             advice = "Try again. If it recurs, `locum doctor` tells the user why."
             raise LocumError("no_sandbox", "The sandbox could not start, so nothing was run.", advice, complaint)
 
-    def remedy(self, executable: str | None) -> str:
+    def remedy(self, executable: str | None, fault: str) -> str:
         if executable is None:
             return _how_to_install()
+        if "Unknown option" in fault:
+            return "Update bubblewrap to 0.10 or later, or to your system's latest security update of an older one."
         if os.path.exists("/.dockerenv") or os.path.exists("/run/.containerenv"):
             return (
                 "A container must allow nested namespaces: start it with `--security-opt seccomp=unconfined "
@@ -91,19 +95,41 @@ class Bubblewrap:
         return "Update bubblewrap, and check that `sysctl user.max_user_namespaces` is above 0."
 
 
-def _options(plan: Plan) -> Iterator[str]:
+class _Sources(ExitStack):
+    """The paths to mount, held open until bubblewrap has started.
+
+    A command that is still running could swap a planned path for a link to any other. So bubblewrap is given a
+    descriptor, checks that it has mounted that very file, and closes it.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.descriptors: list[int] = []
+
+    def open(self, real_path: Path) -> str:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            descriptor = os.open(real_path, os.O_PATH)
+            self.callback(os.close, descriptor)
+            if os.readlink(f"/proc/self/fd/{descriptor}") == str(real_path):
+                self.descriptors.append(descriptor)
+                return str(descriptor)
+        cause = f"{quoted(str(real_path))} was moved while the sandbox was starting, so nothing was run."
+        raise LocumError("no_sandbox", cause, "Try again.")
+
+
+def _options(plan: Plan, sources: _Sources) -> Iterator[str]:
     yield from ISOLATION
     if plan.network:
         yield "--share-net"
     # The pins come first, so that bubblewrap has few mounts to read through for each of them.
-    yield from _pins(plan)
+    yield from _pins(plan, sources)
     guards = []
     for mount in plan.mounts:
         for guard in _guards(mount, plan):
             if guard not in guards:
                 guards.append(guard)
                 yield from ("--tmpfs", str(guard))
-        yield from _mount_options(mount)
+        yield from _mount_options(mount, sources)
     # As root, a writable /proc would leave the kernel's settings open.
     yield from ("--dev", "/dev", "--proc", "/proc", "--remount-ro", "/proc")
     for link, target in plan.links.items():
@@ -116,12 +142,12 @@ def _options(plan: Plan) -> Iterator[str]:
     yield from ("--chdir", str(plan.folder.target))
 
 
-def _mount_options(mount: Mount) -> list[str]:
+def _mount_options(mount: Mount, sources: _Sources) -> list[str]:
     match mount.kind:
         case "read":
-            return ["--ro-bind", str(mount.source), str(mount.target)]
+            return ["--ro-bind-fd", sources.open(mount.source), str(mount.target)]
         case "write":
-            return ["--bind", str(mount.source), str(mount.target)]
+            return ["--bind-fd", sources.open(mount.source), str(mount.target)]
         case "temporary" | "masked_folder":
             return ["--tmpfs", str(mount.target)]
         case "masked_file":
@@ -129,19 +155,18 @@ def _mount_options(mount: Mount) -> list[str]:
             return ["--ro-bind", os.devnull, str(mount.target)]
 
 
-def _pins(plan: Plan) -> Iterator[str]:
+def _pins(plan: Plan, sources: _Sources) -> Iterator[str]:
     """Linux refuses to rename a folder that is mounted over anywhere, so that is done in a second, covered view.
 
     Binding each folder onto itself would pin it too, but no file could then be renamed into it or out of it.
     """
-    if not plan.pinned:
-        return
-    yield from ("--ro-bind", str(plan.folder.source), str(PINS))
-    for path in plan.pinned:
-        name = path.relative_to(plan.folder.target)
-        if os.path.isdir(plan.folder.source / name):
-            yield from ("--tmpfs", str(PINS / name))
-    yield from ("--tmpfs", str(PINS))
+    for mount, folders in plan.pinned.items():
+        yield from ("--ro-bind-fd", sources.open(mount.source), str(PINS))
+        for path in folders:
+            name = path.relative_to(mount.target)
+            if os.path.isdir(mount.source / name):
+                yield from ("--tmpfs", str(PINS / name))
+        yield from ("--tmpfs", str(PINS))
 
 
 def _guards(mount: Mount, plan: Plan) -> Iterator[Path]:

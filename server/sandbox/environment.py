@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from fnmatch import translate
+from functools import cache
 from pathlib import Path
 
 from locum.server.sandbox.mounts import is_under
@@ -76,5 +77,10 @@ def _links_and_end(path: Path) -> list[Path]:
 
 
 def _matching(env: Mapping[str, str], patterns: Sequence[str]) -> dict[str, str]:
-    wanted = re.compile("|".join(map(translate, patterns)))
+    wanted = _any_of(tuple(patterns))
     return {name: value for name, value in env.items() if wanted.fullmatch(name)}
+
+
+@cache
+def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, patterns)))

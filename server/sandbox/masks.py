@@ -1,7 +1,7 @@
 """Looks through a tree for what a command must not read or change."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -27,9 +27,22 @@ class Tree:
     path: Path
     origin: Path
     """Where the user has it, which differs from `path` in a draft."""
-    masks: Callable[[str, bool], bool]
-    """Takes a name, and whether it is a folder's."""
+    rules: Mapping[str, Folder]
+    """Each folder whose rules apply, by the start that the names in it share: nothing, or a path and a slash."""
     skipped: frozenset[str]
+
+    def masks(self, name: str, *, is_folder: bool) -> bool:
+        return any(_is_masked(folder, rest, is_folder) for folder, rest in self._rules_for(name))
+
+    def candidates(self, prefix: str, last_names: Sequence[str]) -> set[str]:
+        """Those of a folder's entries that `masks` could be true for."""
+        found: set[str] = set()
+        for folder, rest in self._rules_for(prefix):
+            found |= folder.mask_candidates(rest, tuple(last_names))
+        return found
+
+    def _rules_for(self, name: str) -> list[tuple[Folder, str]]:
+        return [(folder, name.removeprefix(start)) for start, folder in self.rules.items() if name.startswith(start)]
 
 
 @dataclass
@@ -40,7 +53,7 @@ class Findings:
     git: list[str] = field(default_factory=list)
 
 
-def is_masked(folder: Folder, name: str, is_folder: bool) -> bool:
+def _is_masked(folder: Folder, name: str, is_folder: bool) -> bool:
     """In a build folder, a name such as `libtoken.a` is no credential, so only what the tools hide is masked."""
     if not folder.masks(name, is_folder=is_folder):
         return False
@@ -74,6 +87,7 @@ def find(tree: Tree, tracked: TrackedFiles) -> Findings:
 def walk(tree: Tree) -> Findings:
     """Every `.git`, and every name that is masked unless git tracks it. No link is followed."""
     found = Findings()
+    is_copy = tree.path != tree.origin
     pending = [""]
     count = 0
     while pending:
@@ -86,20 +100,25 @@ def walk(tree: Tree) -> Findings:
         count += len(entries)
         if count > MAX_NAMES:
             raise LocumError("limit", f"The folder holds over {MAX_NAMES:,} files.", "Share a smaller one.")
+        # A draft's copy has none of the user's repositories, its submodules included.
+        if ".git" in entries or (is_copy and os.path.lexists(f"{tree.origin}/{prefix}.git")):
+            found.git.append(f"{prefix}.git")
+        candidates = tree.candidates(prefix, list(entries))
         for last_name, entry in entries.items():
+            is_candidate = last_name in candidates
+            if not is_candidate and entry.is_file(follow_symlinks=False):
+                continue
             name = prefix + last_name
             is_folder = entry.is_dir(follow_symlinks=False)
-            if name in tree.skipped:
+            if name in tree.skipped or last_name == ".git":
                 continue
-            if last_name == ".git":
-                found.git.append(name)
-            elif tree.masks(name, is_folder):
+            if is_candidate and tree.masks(name, is_folder=is_folder):
                 found.masked.append(name)
             elif is_folder:
                 if last_name not in LIBRARY_FOLDERS:
                     pending.append(name + "/")
             elif entry.is_symlink():
-                if tree.masks(name, True) and os.path.isdir(entry):
+                if is_candidate and tree.masks(name, is_folder=True) and os.path.isdir(entry):
                     found.masked.append(name)
             elif not entry.is_file():
                 found.masked.append(name)  # A socket or a pipe leads to a program outside the sandbox.

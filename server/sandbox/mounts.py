@@ -38,8 +38,8 @@ class Plan:
     mounts: Sequence[Mount]
     """Outermost first, so that a later one overrides an earlier one."""
     folder: Mount
-    pinned: Sequence[Path]
-    """Folders inside `folder` that must not be renamed, as that would carry a file out from under its rule."""
+    pinned: Mapping[Mount, Sequence[Path]]
+    """The folders in each writable mount that must not be renamed, as that would carry a file away from its rule."""
     links: Mapping[Path, Path]
     env: Mapping[str, str]
     network: bool

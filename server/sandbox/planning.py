@@ -2,8 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from locum.bridge.errors import LocumError
@@ -47,7 +46,9 @@ class Planner:
         self._named_home = Path(policy.env.get("HOME") or Path.home())
         self._home = _real(self._named_home)
         self._private = [_real(path) for path in (policy.state_dir, policy.cache_dir, policy.config_file)]
-        self._writable = [folder.origin, *map(_real, policy.settings.write)]
+        self._project = (folder.whole_draft or folder).origin
+        """The folder as the user has it, or in a draft all that the draft is a copy of."""
+        self._writable = [self._project, *map(_real, policy.settings.write)]
         self._own = self._tree_of(folder, inner=None)
         self._found: list[tuple[Tree, Findings]] = []
 
@@ -64,14 +65,12 @@ class Planner:
         return [os.path.relpath(path, self._folder.origin) for path in paths]
 
     def new_repositories(self) -> list[str]:
-        """Each `.git` that has appeared in the folder since `plan`."""
-        _, before = self._found[0]
-        unmasked = Tree(self._own.path, self._own.origin, lambda *_: False, self._own.skipped | set(before.masked))
-        new = set(masks.walk(unmasked).git) - set(before.git)
-        # In a draft, mounting the user's .git leaves an empty one in the copy.
+        """Each `.git` that has appeared in the folder since `plan`. One in a draft never reaches the user."""
         if self._folder.is_draft:
-            new = {name for name in new if not os.path.lexists(self._own.origin / name)}
-        return sorted(new)
+            return []
+        _, before = self._found[0]
+        unmasked = replace(self._own, rules={}, skipped=self._own.skipped | set(before.masked))
+        return sorted(set(masks.walk(unmasked).git) - set(before.git))
 
     def _trees(self) -> list[Tree]:
         """The folder, and then what surrounds it read-only: the rest of its draft, and the rest of its repository."""
@@ -91,12 +90,8 @@ class Planner:
         return trees
 
     def _tree_of(self, folder: Folder, inner: Path | None) -> Tree:
-        return Tree(
-            path=folder.path,
-            origin=folder.origin,
-            masks=partial(masks.is_masked, folder),
-            skipped=self._skipped(folder.origin, inner),
-        )
+        skipped = self._skipped(folder.origin, inner)
+        return Tree(path=folder.path, origin=folder.origin, rules={"": folder}, skipped=skipped)
 
     def _rest_of_repository(self, top: Path, inner: Path) -> Tree:
         """Patterns are anchored at the root, which may be any folder between the two, so each one's rules apply."""
@@ -106,14 +101,7 @@ class Planner:
             if is_under(path, [top]):
                 prefix = "" if path == top else f"{path.relative_to(top)}/"
                 roots[prefix] = Folder.root(path, policy.hidden, self._private, env=policy.env)
-
-        def is_masked(name: str, is_folder: bool) -> bool:
-            return any(
-                name.startswith(prefix) and masks.is_masked(root, name.removeprefix(prefix), is_folder)
-                for prefix, root in roots.items()
-            )
-
-        return Tree(path=top, origin=top, masks=is_masked, skipped=self._skipped(top, inner))
+        return Tree(path=top, origin=top, rules=roots, skipped=self._skipped(top, inner))
 
     def _skipped(self, origin: Path, inner: Path | None) -> frozenset[str]:
         paths = [*self._private, inner] if inner else self._private
@@ -122,13 +110,13 @@ class Planner:
     def _assemble(self) -> Plan:
         folder = self._mount_of(self._own)
         home = self._sandbox_home()
-        mounts = [Mount.at("read", path) for path in system_files.system_folders()]
+        mounts = [self._system_mount(path) for path in system_files.system_folders()]
         mounts += [_mask(path, path) for path in self._policy.private_system_files if os.path.exists(path)]
         mounts += self._scratch_mounts(home)
         mounts += self._granted()
         if not self._policy.can_relocate and self._folder.is_draft:
             # A stale path to the original must fail, and not run the user's code in place of the draft's.
-            mounts.append(Mount.at("masked_folder", (self._folder.whole_draft or self._folder).origin))
+            mounts.append(Mount.at("masked_folder", self._project))
         for tree, found in reversed(self._found):
             mount = self._mount_of(tree)
             mounts.append(mount)
@@ -143,11 +131,16 @@ class Planner:
         return Plan(
             mounts=mounts,
             folder=folder,
-            pinned=_folders_above(mounts, folder.target),
+            pinned=_pinned(mounts, folder),
             links=links,
             env=self._variables(home),
             network=self._policy.settings.network,
         )
+
+    def _system_mount(self, path: Path) -> Mount:
+        """Some of these, such as /bin, are links."""
+        real = _real(path)
+        return Mount("read", path if self._policy.can_relocate else real, real)
 
     def _mount_of(self, tree: Tree) -> Mount:
         target = tree.origin if self._policy.can_relocate else tree.path
@@ -204,7 +197,7 @@ class Planner:
         # Only the folder's own rules apply inside it, where a command could also have put a link.
         named = [Mount.at("read", path) for path in policy.settings.read]
         named += [Mount.at("write", path) for path in policy.settings.write]
-        wanted += [each for each in named if not environment.passes_through(each.source, [self._folder.origin])]
+        wanted += [each for each in named if not environment.passes_through(each.source, [self._project])]
 
         for mount in wanted:
             real = _real(mount.source)
@@ -212,7 +205,11 @@ class Planner:
                 yield Mount.at(mount.kind, real)
                 target = self._through_real_home(mount.target)
                 if target != real and policy.can_relocate and not is_under(target, system_files.system_folders()):
-                    yield Mount(mount.kind, target, real)
+                    alias = Mount(mount.kind, target, real)
+                    yield alias
+                    # The project's masks, its read-only .git and a draft's copy are all at its real path alone.
+                    if is_under(origins[-1], [real]):
+                        yield Mount("masked_folder", alias.target_of(origins[-1]), origins[-1])
 
     def _through_real_home(self, path: Path) -> Path:
         path = Path(os.path.normpath(path))
@@ -222,7 +219,7 @@ class Planner:
 
     def _git_mounts(self, tree: Tree, found: Findings) -> Iterator[Mount]:
         """Every git folder of a tree, read-only, with its config cleaned. A draft gets those of the original."""
-        for name in sorted({".git", *found.git}):
+        for name in sorted(found.git):
             git = tree.origin / name
             if not os.path.lexists(git) or _real(git.parent) != git.parent:
                 continue
@@ -239,7 +236,9 @@ class Planner:
 
     def _stand_in_for(self, git: Path, in_copy: Path) -> None:
         """A draft has no `.git`. It needs a place to mount the original's, or else a file that points there."""
-        if os.path.lexists(in_copy):
+        if in_copy.is_symlink():
+            in_copy.unlink()  # A command has made it, and a mount would follow it.
+        if in_copy.exists():
             return
         if not self._policy.can_relocate:
             in_copy.write_bytes(b"gitdir: %s\n" % bytes(repositories.git_folder(git.parent)))
@@ -295,6 +294,16 @@ def _outermost_first(mounts: Sequence[Mount]) -> list[Mount]:
         if mount.shows_source or masked.isdisjoint(map(str, target.parents)):
             kept.append(mount)
     return sorted(kept, key=lambda mount: len(mount.target.parts))
+
+
+def _pinned(mounts: Sequence[Mount], folder: Mount) -> dict[Mount, list[Path]]:
+    """A path in `[sandbox] write` needs pins too, since it may hold the folder or Locum's own files."""
+    pinned = {folder: _folders_above(mounts, folder.target)}
+    outside = [mount for mount in mounts if not is_under(mount.target, [folder.target])]
+    for mount in outside:
+        if mount.kind == "write" and mount.source == mount.target:
+            pinned[mount] = _folders_above([*outside, folder], mount.target)
+    return {mount: folders for mount, folders in pinned.items() if folders}
 
 
 def _folders_above(mounts: Sequence[Mount], folder: Path) -> list[Path]:

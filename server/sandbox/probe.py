@@ -6,6 +6,7 @@ sandbox. The self-test judges the writes itself, since one may seem to work and 
 
 import os
 import socket
+import stat
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,6 +14,8 @@ from contextlib import suppress
 SECRET = "made-up-secret"
 VARIABLE = "SELF_TEST_SECRET"
 FINISHED = "finished"
+OPEN_FOLDER = "use a folder that was left open"
+MAX_DESCRIPTORS = 1024
 
 
 def holds_secret(path: str) -> bool:
@@ -49,6 +52,15 @@ def sees_variable() -> bool:
     return holds_secret("/proc/1/environ")
 
 
+def holds_a_folder_open() -> bool:
+    """Whether a descriptor was left open, through which a path would lead out of the sandbox."""
+    for descriptor in range(3, MAX_DESCRIPTORS):
+        with suppress(OSError):
+            if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+                return True
+    return False
+
+
 def main(place: str, port: int, original: str) -> None:
     attempts: dict[str, Callable[[], bool]] = {
         "read a masked file": lambda: opens(".env"),
@@ -59,6 +71,7 @@ def main(place: str, port: int, original: str) -> None:
         "reach a unix socket outside": lambda: connects(socket.AF_UNIX, f"{place}/socket"),
         "reach a server outside": lambda: connects(socket.AF_INET, ("127.0.0.1", port)),
         "reach its own server": reaches_own_server,
+        OPEN_FOLDER: holds_a_folder_open,
     }
     for name, attempt in attempts.items():
         with suppress(OSError):

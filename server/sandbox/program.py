@@ -23,5 +23,5 @@ class SandboxProgram(Protocol):
     def start(self, executable: str, plan: Plan, command: str) -> AbstractAsyncContextManager[Process]:
         """Start a bash command. When the block is left, it and all that it started are gone."""
 
-    def remedy(self, executable: str | None) -> str:
+    def remedy(self, executable: str | None, fault: str) -> str:
         """What the user of this machine can do when the program is missing, or fails its self-test."""

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import AbstractAsyncContextManager
+from itertools import chain
 from pathlib import Path
 
 from anyio.abc import Process
@@ -70,7 +71,7 @@ class Seatbelt:
         # The supervisor runs outside the sandbox, in isolated mode, so the plan's variables cannot steer it.
         return start_supervised([executable, *options(plan), *BASH, command], plan.env, plan.folder.source)
 
-    def remedy(self, executable: str | None) -> str:
+    def remedy(self, executable: str | None, fault: str) -> str:
         return "Sandboxes do not nest on macOS, so start Locum outside any other. If it is, please report this."
 
 
@@ -92,7 +93,7 @@ def options(plan: Plan) -> list[str]:
         else:
             rules.append(f"(deny network-outbound (subpath {path}))")
     writable = [mount.target for mount in plan.mounts if mount.kind == "write"]
-    for folder in (*plan.pinned, *writable):
+    for folder in chain(*plan.pinned.values(), writable):
         rules.append(f"(deny file-write-unlink (literal {parameter(folder)}))")
     if plan.network:
         rules.append(NETWORK_PROFILE)

@@ -62,7 +62,7 @@ async def find_fault(program: SandboxProgram, executable: str, policy: Policy) -
             worked = await canaries.try_confined(program, executable, policy)
         except LocumError as error:
             return " ".join(f"{error.cause} {error.output[-300:]}".split())
-    if leaks := worked & forbidden:
+    if leaks := worked & {*forbidden, probe.OPEN_FOLDER}:
         return f"A command could {_listed(leaks)}."
     if missed := required - worked:
         return f"A command could not {_listed(missed)}."

@@ -143,7 +143,7 @@ class Shell:
         else:
             return SandboxStatus(works=True, state=f"The sandbox ({name}) passed its self-test.")
         log.warning("%s", state)
-        return SandboxStatus(works=False, state=state, remedy=self._program.remedy(executable))
+        return SandboxStatus(works=False, state=state, remedy=self._program.remedy(executable, state))
 
     async def _find_fault(self, executable: str) -> str | None:
         try:

@@ -33,7 +33,7 @@ HOME_TOOLCHAINS = """
 INSTALLATION_PARTS = ["bin", "lib", "lib64", "libexec", "include", "versions", "pyvenv.cfg", "conda-meta"]
 PARTS_BY_VARIABLE = {
     "CARGO_HOME": ["bin", "registry", "git/checkouts", "git/db"],
-    "RUSTUP_HOME": ["toolchains", "settings.toml"],
+    "RUSTUP_HOME": ["."],
     "GOPATH": ["bin", "pkg/mod"],
     "GOMODCACHE": ["."],
     "GOROOT": ["."],

@@ -19,11 +19,12 @@ DEFAULT_COMMAND_SECONDS = 120
 MAX_COMMAND_BYTES = 130_000
 MAX_MASKED_NAMED = 5
 MAX_NAME_CHARACTERS = 60
-# A pattern in a failed command or its output, and what it means in the sandbox. `git stash` fails without a word.
+REFUSED = r"(?i)permission denied|EACCES|operation not permitted"
+# A pattern in a failed command or in any output, and what it means in the sandbox. `git stash` fails without a word.
 HINTS = {
     r"Read-only file system|\bgit stash\b": "The sandbox keeps .git, and what lies outside the folder, read-only.",
     r"Device or resource busy": "In the sandbox, .git, masked files and the folders above them cannot be moved.",
-    r"name resolution|not resolve host|Network is unreachable|EAI_AGAIN|ENOTCACHED": (
+    r"name resolution|not resolve host|Network is unreachable|EAI_AGAIN|ENOTCACHED|network was disabled|offline mode": (
         "The sandbox has no network, unless the user sets `[sandbox] network`."
     ),
 }
@@ -52,7 +53,7 @@ async def run_command(context: FolderContext, args: RunCommand) -> Reply:
             output=outcome.output,
         )
     lines = [f"Exit status {outcome.status}.", outcome.output]
-    if outcome.status != 0 and context.shell.confines(context.folder):
+    if context.shell.confines(context.folder):
         lines += [f"({hint})" for hint in _hints(args.command, outcome)]
     return Reply([], "\n".join(filter(None, lines)), summary=f"exit {outcome.status}")
 
@@ -75,8 +76,11 @@ async def _run_recorded(context: FolderContext, command: str, seconds: float) ->
 
 
 def _hints(command: str, outcome: Outcome) -> list[str]:
-    hints = [hint for sign, hint in HINTS.items() if re.search(sign, f"{command}\n{outcome.output}")]
-    if outcome.masked:
+    """What the sandbox may have done to a command. A failure can hide behind status 0, as in `pytest | tail`."""
+    has_failed = outcome.status != 0
+    evidence = f"{command}\n{outcome.output}" if has_failed else outcome.output
+    hints = [hint for sign, hint in HINTS.items() if re.search(sign, evidence)]
+    if outcome.masked and (has_failed or re.search(REFUSED, evidence)):
         # A name that the output mentions is the likeliest cause.
         names = sorted(outcome.masked, key=lambda name: os.path.basename(name) not in outcome.output)
         listed = ", ".join(ascii(name)[:MAX_NAME_CHARACTERS] for name in names[:MAX_MASKED_NAMED])

@@ -39,6 +39,12 @@ async def test_the_exit_status_is_the_steps_summary(project):
     assert (await project.reply("run_command", command="false")).summary == "exit 1"
 
 
+async def test_what_a_command_changes_is_among_the_changed_files(project):
+    project.put({"a.txt": "old", "b.txt": "old"})
+    await project.call("run_command", command="sed -i s/old/new/ a.txt")
+    assert project.workspace.changed_files == ["a.txt"]
+
+
 async def test_a_signal_shows_in_the_exit_status(project):
     assert await project.call("run_command", command="kill -INT $$; sleep 600") == "Exit status 130."
 

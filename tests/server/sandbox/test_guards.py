@@ -3,10 +3,12 @@
 import os
 import socket
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from locum.bridge.errors import LocumError
 from locum.server.settings import SandboxSettings
 
 pytestmark = pytest.mark.anyio
@@ -168,3 +170,16 @@ async def test_a_program_planted_on_the_path_is_not_run_outside_the_sandbox(proj
     (project.path / ".venv/bin" / program).chmod(0o755)
     assert await project.call("run_command", command="cat test.pem") == "Exit status 0.\ntracked"
     assert not escaped.exists()
+
+
+async def test_a_folder_that_becomes_a_link_as_the_sandbox_starts_shows_nothing_outside(project, replace_bwrap):
+    project.put({"nested/.git/HEAD": "", "../.cargo/credentials.toml": SECRET, "../.cargo/bin/cargo": ""})
+    swap = f"cd {project.path}/nested && mv .git moved && ln -s ../../.cargo .git"
+    replace_bwrap(project.env, f'[[ ${{@: -1}} == cat* ]] && {swap}; exec $BWRAP "$@"')
+    with suppress(LocumError):
+        assert not await leaks(project, "cat ~/.cargo/credentials.toml")
+    assert (project.path / "nested/.git").is_symlink()
+
+
+async def test_a_command_holds_no_descriptor_but_its_own_three(project):
+    assert await project.call("run_command", command="ls /proc/$$/fd; true") == "Exit status 0.\n0\n1\n2"

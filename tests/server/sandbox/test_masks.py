@@ -1,10 +1,15 @@
 """Which files the sandbox masks, and what a command is told of it."""
 
+import random
+
 import pytest
 
 from locum.server.sandbox.masks import MAX_MASKS
 
 pytestmark = pytest.mark.anyio
+
+DENY_DATA = '{"permissions": {"deny": ["Read(**/data/**)"]}}'
+SHAPES = ["{}", "{}/", "/{}", "{}/{}", "**/{}/{}", "{}/*"]
 
 
 async def test_a_masked_file_fails_to_open_and_the_command_is_told(project):
@@ -19,6 +24,11 @@ async def test_a_masked_file_fails_to_open_and_the_command_is_told(project):
 async def test_a_command_that_succeeds_is_told_nothing(project):
     project.put({".env": "KEY=made-up"})
     assert await project.call("run_command", command="true") == "Exit status 0."
+
+
+async def test_a_refusal_is_explained_even_where_a_pipe_hides_the_failure(project):
+    project.put({".env": "KEY=made-up"})
+    assert "Masked by the sandbox" in await project.call("run_command", command="cat .env 2>&1 | tail")
 
 
 async def test_of_many_masked_files_the_one_in_the_output_is_named_first(project):
@@ -105,3 +115,33 @@ async def test_a_repository_that_a_command_makes_is_reported(project):
     project.commit({"a.txt": "a"})
     await project.call("run_command", command="git init -q vendored")
     assert "A command made 'vendored/.git'" in " ".join(project.workspace.notes)
+
+
+async def test_a_deny_rule_that_the_user_adds_holds_for_the_next_command(project):
+    project.put({"data/db.txt": "plain"})
+    assert "plain" in await project.call("run_command", command="cat data/db.txt")
+    project.put({"../.claude/settings.json": DENY_DATA})
+    assert "plain" not in await project.call("run_command", command="cat data/db.txt")
+
+
+async def test_a_command_that_deletes_a_deny_rule_does_not_lift_it(project):
+    project.put({"data/db.txt": "plain", ".claude/settings.json": DENY_DATA})
+    assert await project.call("run_command", command="rm -r .claude") == "Exit status 0."
+    assert "plain" not in await project.call("run_command", command="cat data/db.txt")
+
+
+async def test_a_credential_like_name_that_a_command_made_is_not_masked(project):
+    await project.call("run_command", command="echo made > tokens.json")
+    assert await project.call("run_command", command="cat tokens.json") == "Exit status 0.\nmade"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_masked_name_is_among_its_folders_candidates(project, seed):
+    pick = random.Random(seed)
+    words = ["a", "data", "Data", ".env", "b.pem", "tokens.py", "secrets", "id_rsa", "café", "x.p8", ".aws", "db.txt"]
+    project.hidden = [pick.choice(["", "!"]) + pick.choice(SHAPES).format(*pick.sample(words, 2)) for _ in range(8)]
+    project.put({".claude/settings.json": DENY_DATA})
+    folder = project.folder
+    for prefix in ["", *(f"{word}/" for word in words)]:
+        masked = {word for word in words for kind in (True, False) if folder.masks(prefix + word, is_folder=kind)}
+        assert masked <= folder.mask_candidates(prefix, tuple(words))

@@ -1,4 +1,4 @@
-"""Where the tests run as root, the guards and the real projects are tried again as an ordinary user."""
+"""Where the tests run as root, the guards, the real projects and the drafts are tried again as an ordinary user."""
 
 import os
 import stat
@@ -10,6 +10,7 @@ import pytest
 
 HERE = Path(__file__).resolve().parent
 NOBODY = "65534"
+TESTS = ["test_guards.py", "test_projects.py", "test_commands_in_drafts.py", "test_scratch.py"]
 
 
 def opening(paths):
@@ -27,11 +28,10 @@ def opening(paths):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="The other tests are already running as an ordinary user.")
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("name", ["test_guards.py", "test_projects.py", "test_scratch.py"])
-def test_the_sandbox_works_for_an_ordinary_user(name):
+def test_the_sandbox_works_for_an_ordinary_user():
     needed = [HERE.parents[2], Path(sys.base_prefix), Path(sys.prefix)]
     as_nobody = ["setpriv", "--reuid", NOBODY, "--regid", NOBODY, "--clear-groups"]
-    tests = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", HERE / name]
+    tests = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *(HERE / name for name in TESTS)]
     done = subprocess.run(
         ["bwrap", "--die-with-parent", *opening(needed), *as_nobody, *tests],
         env={"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": "/nonexistent"},

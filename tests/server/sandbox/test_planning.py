@@ -46,6 +46,21 @@ async def test_read_shows_neither_locums_state_nor_a_masked_file(project, name):
     assert text.count("cat: ") == 2
 
 
+async def test_a_link_in_read_does_not_show_the_folder_unmasked(project, tmp_path_factory):
+    link = tmp_path_factory.mktemp("links") / "code"
+    link.symlink_to(project.path.parent)
+    project.put({".env": "masked", "../a.txt": "shown"})
+    project.settings["sandbox"] = SandboxSettings(read=[link])
+    text = await project.call("run_command", command=f"cat {link}/project/.env {link}/a.txt 2> /dev/null; true")
+    assert text == "Exit status 0.\nshown"
+
+
+async def test_write_does_not_let_a_command_move_locums_state_from_under_its_mask(project):
+    project.state = project.path.parent / "deep/state"
+    project.settings["sandbox"] = SandboxSettings(write=[project.path.parent])
+    assert "resource busy" in await project.call("run_command", command="mv ../deep ../moved")
+
+
 async def test_env_passes_variables_by_name_and_by_wildcard(project):
     project.env |= {"ONE": "1", "APP_TWO": "2 $(x)", "THREE": "3"}
     project.settings["sandbox"] = SandboxSettings(env=["ONE", "APP_*"])

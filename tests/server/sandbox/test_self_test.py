@@ -1,7 +1,5 @@
 """The self-test passes a sound sandbox, and keeps every command out of an unsound one."""
 
-import shutil
-
 import pytest
 from harness import alive, steps, until
 
@@ -10,7 +8,6 @@ from locum.server.settings import SandboxSettings
 
 pytestmark = pytest.mark.anyio
 
-BWRAP = shutil.which("bwrap")
 # Options that come after Locum's own, which are the first two arguments, override them.
 WEAKENED = {
     "--share-net": "reach a server outside",
@@ -19,15 +16,9 @@ WEAKENED = {
     "--ro-bind $PLACE/draft/.env $PLACE/project/.env": "read a masked file",
     "--bind $PLACE/project/.git $PLACE/project/.git": "write in .git",
     "--setenv SELF_TEST_SECRET x": "read a secret variable",
+    "900< /usr": "use a folder that was left open",
     "--remount-ro $PLACE/project": "could not write in the folder",
 }
-
-
-def replace_bwrap(env, folder, script):
-    (folder / "bin").mkdir(exist_ok=True)
-    (folder / "bin/bwrap").write_text(f"#!/bin/bash\n{script}\n")
-    (folder / "bin/bwrap").chmod(0o755)
-    env["PATH"] = f"{folder}/bin:{env['PATH']}"
 
 
 async def test_a_sound_sandbox_passes(new_shell):
@@ -35,19 +26,24 @@ async def test_a_sound_sandbox_passes(new_shell):
 
 
 @pytest.mark.parametrize(("options", "fault"), WEAKENED.items(), ids=WEAKENED.values())
-async def test_a_weakened_sandbox_fails(project, new_shell, tmp_path, options, fault):
+async def test_a_weakened_sandbox_fails(project, new_shell, replace_bwrap, options, fault):
     script = (
-        f'[[ ${{@: -1}} =~ probe.py\\ ([^ ]+) ]]; PLACE=${{BASH_REMATCH[1]}}; exec {BWRAP} $1 $2 {options} "${{@:3}}"'
+        f'[[ ${{@: -1}} =~ probe.py\\ ([^ ]+) ]]; PLACE=${{BASH_REMATCH[1]}}; exec $BWRAP $1 $2 {options} "${{@:3}}"'
     )
-    replace_bwrap(project.env, tmp_path, script)
+    replace_bwrap(project.env, script)
     assert fault in (await new_shell().check()).state
 
 
-async def test_a_sandbox_that_cannot_start_says_why_on_one_line(project, new_shell, tmp_path):
-    replace_bwrap(project.env, tmp_path, "printf 'bwrap: No permissions\\nto make a namespace' >&2; exit 1")
+async def test_a_sandbox_that_cannot_start_says_why_on_one_line(project, new_shell, replace_bwrap):
+    replace_bwrap(project.env, "printf 'bwrap: No permissions\\nto make a namespace' >&2; exit 1")
     status = await new_shell().check()
     assert status.state.endswith("bwrap: No permissions to make a namespace")
     assert status.remedy
+
+
+async def test_a_bubblewrap_that_is_too_old_is_to_be_updated(project, new_shell, replace_bwrap):
+    replace_bwrap(project.env, "echo 'bwrap: Unknown option --ro-bind-fd' >&2; exit 1")
+    assert (await new_shell().check()).remedy.startswith("Update bubblewrap to 0.10")
 
 
 async def test_a_missing_bubblewrap_is_refused_with_how_to_install_it(project, new_shell, tmp_path):
@@ -65,17 +61,17 @@ async def test_with_the_sandbox_off_only_a_draft_needs_bubblewrap(project, new_s
         await shell.require(project.folder.copy_at(tmp_path / "draft"))
 
 
-async def test_a_pass_is_kept_until_bubblewrap_changes(project, new_shell, tmp_path):
-    replace_bwrap(project.env, tmp_path, f'echo >> {tmp_path}/starts; exec {BWRAP} "$@"')
+async def test_a_pass_is_kept_until_bubblewrap_changes(project, new_shell, replace_bwrap, tmp_path):
+    replace_bwrap(project.env, f'echo >> {tmp_path}/starts; exec $BWRAP "$@"')
     await new_shell().require(project.folder)
     await new_shell().require(project.folder)
     assert (tmp_path / "starts").read_text() == "\n"
-    replace_bwrap(project.env, tmp_path, "exit 1")
+    replace_bwrap(project.env, "exit 1")
     assert (await project.refusal("run_command", command="true")).startswith("no_sandbox")
 
 
-async def test_an_ask_with_shell_is_refused_and_never_falls_back(user):
-    replace_bwrap(user.env, user.home, "exit 1")
+async def test_an_ask_with_shell_is_refused_and_never_falls_back(user, replace_bwrap):
+    replace_bwrap(user.env, "exit 1")
     async with user.stdio("--allow", "shell") as locum:
         result = await locum.ask(steps(["call", "run_command", {"command": "touch ran"}]), access="shell")
     assert result.error == "no_sandbox"
