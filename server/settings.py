@@ -12,6 +12,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, Setting
 
 from locum.bridge.access import Access
 from locum.bridge.agents.config import AgentConfig, ProjectInstructions
+from locum.bridge.agents.project_provider import CHOICE
 from locum.bridge.errors import LocumError, describe_faults
 from locum.bridge.style.strict import Strict
 from locum.bridge.system import files
@@ -50,7 +51,15 @@ def _without_unexpanded(roots: list[Path] | None) -> list[Path] | None:
     return [root for root in roots if not is_unexpanded(root)] or None
 
 
+def _as_choices(value: Any) -> Any:
+    choices = [value] if isinstance(value, str) else value
+    if not isinstance(choices, list) or not all(CHOICE.fullmatch(str(choice)) for choice in choices):
+        raise ValueError('it must be "ignore", or an approval as a refused ask prints it')
+    return choices
+
+
 SettingPath = Annotated[Path, AfterValidator(_beside_config)]
+ProviderChoice = Annotated[list[str], BeforeValidator(_as_choices, json_schema_input_type=str | list[str])]
 Seconds = Annotated[float, Field(gt=0, le=10**7)]
 AgentName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]{0,39}$")]
 
@@ -92,6 +101,8 @@ class Settings(BaseSettings):
     """More gitignore patterns for files that no folder tool reaches; `!` lifts one."""
     project_instructions: ProjectInstructions = "mention"
     """Whether a first prompt names the folder's AGENTS.md or CLAUDE.md, attaches its text, or does neither."""
+    project_provider: dict[SettingPath, ProviderChoice] = {}
+    """By folder, what to do about a provider in the project's own config: `ignore`, or an approval of it."""
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
     """What an agent's commands may reach."""
     wait: float = Field(default=45, ge=0, le=10**7)

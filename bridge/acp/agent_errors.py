@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from locum.bridge.agents.launch import Agent
+from locum.bridge.agents import logins
+from locum.bridge.agents.launch import Agent, Launch
 from locum.bridge.errors import LocumError
 
 AUTHENTICATION_REQUIRED = -32000
@@ -19,8 +20,17 @@ HTTP_STATUS = r"(?<![\w.-])(?<!\d,){}(?![\w-]|[.,]\d)"
 RATE_LIMIT = re.compile(
     HTTP_STATUS.format(429) + r"|rate.?limit|too many requests|quota|usage limit|resource.exhausted", re.IGNORECASE
 )
+USED_UP = re.compile(
+    HTTP_STATUS.format(402) + r"|(out of|insufficient|add more|purchase more) (\w+ )?credits|no (\w+ )?credits"
+    r"|credit balance|credits.{0,20}(depleted|exhausted)|spend(ing)? (cap|limit)|(hit|reached) your .{0,30}limit",
+    re.IGNORECASE,
+)
 NO_LOGIN = re.compile(
-    HTTP_STATUS.format(401) + r"|unauthori[sz]ed|authenticat|not logged in|api.key|missing provider", re.IGNORECASE
+    HTTP_STATUS.format(401) + r"|unauthori[sz]ed|authenticat|not logged in|api.key|missing provider"
+    r"|authorization error|(sign|log) in again|invalid_grant"
+    r"|token (refresh failed|could not be refreshed|(has been|was|is) (invalidated|revoked|expired))"
+    r"|missing environment variable",
+    re.IGNORECASE,
 )
 BAD_REQUEST = re.compile(HTTP_STATUS.format(400))
 BILLING = re.compile("credit|billing", re.IGNORECASE)
@@ -48,16 +58,20 @@ def innermost(error: Any, depth: int = 0) -> str:
 class ErrorReader:
     """Reads one agent's errors. Each is a JSON-RPC error object, or the text that came in place of an answer."""
 
-    agent: Agent
+    launch: Launch
     scrub: Callable[[str], str]
     login_methods: tuple[str, ...] = ()
+
+    @property
+    def agent(self) -> Agent:
+        return self.launch.agent
 
     def at_start(self, error: Any) -> LocumError:
         """For an error before any prompt was sent."""
         if known := self._recognise(error):
             return known
         if isinstance(error, dict) and error.get("code") == AUTHENTICATION_REQUIRED:
-            return self._not_logged_in(error)
+            return self.not_logged_in(error)
         cause = f"{self.agent.name} refused to start: {self.words_of(error)}"
         return LocumError("agent_crashed", cause, "Run `locum doctor`.")
 
@@ -66,7 +80,7 @@ class ErrorReader:
         if known := self._recognise(error):
             return known
         words = self.words_of(error)
-        advice = "Ask again, or choose another model."
+        advice = self._missing_variables() + "Ask again, or choose another model."
         if BILLING.search(words):
             advice += self._billed_keys()
         return LocumError("model_error", f"{self.agent.name}'s model failed: {words}", advice)
@@ -79,14 +93,31 @@ class ErrorReader:
         if RATE_LIMIT.search(whole):
             cause = f"{self.agent.name} is rate limited: {self.words_of(error)}"
             return LocumError("rate_limited", cause, f"Wait, or ask another agent.{self._billed_keys()}")
+        if USED_UP.search(whole):
+            cause = f"{self.agent.name} has used up its plan or its credits: {self.words_of(error)}"
+            return LocumError("rate_limited", cause, f"Add credits, wait, or ask another agent.{self._billed_keys()}")
         if NO_LOGIN.search(whole) and not BAD_REQUEST.search(whole):
-            return self._not_logged_in(error)
+            return self.not_logged_in(error)
         return None
 
-    def _not_logged_in(self, error: Any) -> LocumError:
+    def not_logged_in(self, error: Any) -> LocumError:
         pass_it_on = " If the login is a variable, your MCP client must pass it on (`env` or `env_vars`)."
-        advice = self._how_to_log_in() + (self._billed_keys() or pass_it_on)
+        advice = self._missing_variables() + self._how_to_log_in() + (self._billed_keys() or pass_it_on)
+        if self.launch.project:
+            advice = f"It was given the project's provider, so check that one's key first. {advice}"
         return LocumError("not_logged_in", f"{self.agent.name} is not logged in: {self.words_of(error)}", advice)
+
+    def _missing_variables(self) -> str:
+        try:
+            names = ", ".join(logins.missing_variables(self.launch))
+        except LocumError:
+            return ""
+        if not names:
+            return ""
+        return (
+            f"Its config names {names}, which Locum does not have. Some MCP clients withhold variables: "
+            "run `locum connect` again in a shell that has them, and restart the client. "
+        )
 
     def _how_to_log_in(self) -> str:
         login = self.agent.style.login

@@ -3,6 +3,7 @@
 import itertools
 import logging
 import shlex
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
@@ -12,6 +13,7 @@ from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 
 from locum.bridge.acp.agent_errors import ErrorReader
 from locum.bridge.acp.jsonrpc import MAX_LINE_BYTES, JsonRpcClient, Message, RpcError
+from locum.bridge.acp.login import LoginStatus, PromptWatcher, RefreshLock
 from locum.bridge.acp.messages import PROTOCOL_VERSION, InitializeResult, PermissionRequest, Update, parse_update
 from locum.bridge.acp.stderr import Stderr
 from locum.bridge.agents.launch import Launch
@@ -45,12 +47,13 @@ class Connection:
         self.label = f"{launch.agent.name}#{next(_process_numbers)}"
         """Tells this process from the agent's others in the debug log."""
         self.secrets = _secrets_of(launch)
-        self.errors = ErrorReader(launch.agent, self.secrets.scrub)
+        self.errors = ErrorReader(launch, self.secrets.scrub)
         self.rpc = JsonRpcClient(self.label, self._handle, self.secrets.scrub)
         self.initialize_result = InitializeResult()
         self.opening = anyio.Lock()
         """Held while a session opens, for an agent that must open them one at a time."""
         self.stderr = Stderr(self.secrets.scrub)
+        self.refresh_lock = RefreshLock(launch.agent.expander().text(launch.agent.style.login.refresh_lock))
         self._name = launch.agent.name
         self._start_timeout = start_timeout
         self._listeners: dict[str, SessionListener] = {}
@@ -71,7 +74,11 @@ class Connection:
                 await write_catalog(launch, cache, self._start_timeout)
                 log.debug("starting %s in %s: %s", self.label, cwd, shlex.join(map(self.secrets.scrub, launch.argv)))
                 async with supervised(launch.argv, env=launch.env | {"PWD": str(cwd)}, cwd=cwd) as process:
-                    await self._talk(process)
+                    try:
+                        await self._talk(process)
+                    finally:
+                        if process.returncode is None:
+                            await self.refresh_lock.released()
             launch.restore_links()
         except LocumError as error:
             self.end(error)
@@ -116,6 +123,20 @@ class Connection:
             output=self.stderr.tail(),
         )
 
+    async def login_status(self) -> LoginStatus:
+        """What the agent says of its login, which may be nothing."""
+        if self.initialize_result.tells_login:
+            with suppress(RpcError):
+                status = LoginStatus.parse(await self.call("auth/status", {}))
+                return replace(status, account=self.secrets.scrub(status.account))
+        return LoginStatus()
+
+    def _watched(self, stdout: ByteReceiveStream) -> ByteReceiveStream:
+        prompt = self.launch.agent.style.login.prompt
+        if not prompt:
+            return stdout
+        return PromptWatcher(stdout, prompt, lambda: self.end(self.errors.not_logged_in("It asks for a new login.")))
+
     async def _talk(self, process: Process) -> None:
         assert process.stdin and process.stdout and process.stderr
         stderr_closed = anyio.Event()
@@ -124,7 +145,7 @@ class Connection:
             tasks.start_soon(self._write, process.stdin)
             tasks.start_soon(self._initialize)
             try:
-                await self.rpc.read(process.stdout)
+                await self.rpc.read(self._watched(process.stdout))
             except anyio.DelimiterNotFound:
                 cause = f"{self._name} sent a line of over {MAX_LINE_BYTES // 2**20} MiB."
                 self.end(LocumError("limit", cause, "Ask again, for less."))

@@ -73,6 +73,7 @@ class InitializeResult:
     can_fork: bool = False
     can_close: bool = False
     can_delete: bool = False
+    tells_login: bool = False
     login_methods: tuple[str, ...] = ()
     """The agent's own words on each way to log in."""
 
@@ -89,6 +90,7 @@ class InitializeResult:
             can_fork=dig(capabilities, "sessionCapabilities", "fork") is not None,
             can_close=dig(capabilities, "sessionCapabilities", "close") is not None,
             can_delete=dig(capabilities, "sessionCapabilities", "delete") is not None,
+            tells_login=dig(capabilities, "auth", "status") is not None,
             login_methods=tuple(filter(None, map(_login_method, objects(result.get("authMethods"))))),
         )
 

@@ -26,12 +26,13 @@ class ModelSelector:
         self._options = opened.options
         self._legacy_models = opened.legacy_models
         # Without isolation, a project may rightly override the user's default.
-        self._users_default = launch.default_model if launch.agent.isolated else None
+        self._users_default = self._default_among_models() if launch.agent.isolated else None
         self._chosen: str | None = None
+        self._effort_is_set_for: str | None = None
 
         self.model = self.models.current
-        if launch.default_model and launch.agent.style.acp.misreports_model:
-            self.model = launch.default_model
+        if launch.defaults.model and launch.agent.style.acp.misreports_model:
+            self.model = launch.defaults.model
         self.is_confirmed = self.model is not None and launch.agent.style.acp.default_model is None
         """The agent itself has reported `model` as the one in use."""
         self.is_unknown = False
@@ -66,7 +67,27 @@ class ModelSelector:
         return self._users_default or self.model
 
     async def choose_model(self, model: str | None) -> None:
-        model = model or self._users_default
+        """Choose a model, or the user's default, with the effort that the agent would give it alone."""
+        await self._switch_to(model or self._users_default)
+        if self._effort_is_set_for != self.model:
+            await self._choose_default_effort()
+            self._effort_is_set_for = self.model
+
+    async def _choose_default_effort(self) -> None:
+        users_effort = self._connection.launch.defaults.effort if self.model == self._users_default else None
+        for effort in (users_effort, self._agent.style.acp.default_effort):
+            if effort and effort in self.efforts.values:
+                await self.choose_effort(effort)
+                return
+
+    def _default_among_models(self) -> str | None:
+        defaults = self._connection.launch.defaults
+        if defaults.model or not defaults.recent:
+            return defaults.model
+        listed = self.models.values
+        return next((model for model in defaults.recent if model in listed), None)
+
+    async def _switch_to(self, model: str | None) -> None:
         if model is None:
             self._refuse_hosted_fallback()
             return
@@ -135,7 +156,7 @@ class ModelSelector:
     def _refuse_hosted_fallback(self) -> None:
         agent = self._agent
         fallback = agent.style.acp.fallback
-        if not fallback or self._connection.launch.default_model:
+        if not fallback or self._default_among_models():
             return
         if fnmatchcase(self.model or "", fallback.models) and not Expander(agent.env).look_up(fallback.unless):
             cause = f"{agent.name} has no default model, and would send the prompt to the hosted {self.model}."

@@ -72,7 +72,9 @@ class PooledProcess:
         if not used:
             self._unused.append(session_id)
         connection.stop_listening(session_id)
-        if connection.initialize_result.can_close and not connection.has_ended:
+        if connection.refresh_lock.is_held:
+            self.mark_draining()  # Closing the session would end the refresh, so it goes with its process.
+        elif connection.initialize_result.can_close and not connection.has_ended:
             self._loaded[session_id] = connection.rpc.request("session/close", {"sessionId": session_id})
 
     async def delete_unused_sessions(self) -> None:

@@ -13,6 +13,7 @@ from locum.bridge.acp.answer_reader import AnswerReader
 from locum.bridge.acp.ending import TurnEnding, conclude
 from locum.bridge.acp.images import is_text_only
 from locum.bridge.acp.jsonrpc import Message, RpcError
+from locum.bridge.acp.login import LoginStatus
 from locum.bridge.acp.mcp_server import McpServer
 from locum.bridge.acp.messages import (
     ConfigUpdate,
@@ -168,6 +169,9 @@ class Session:
         finally:
             reader.close()
         return conclude(result, reader, error_text, connection.errors)
+
+    async def login_status(self) -> LoginStatus:
+        return await self._connection.login_status()
 
     def close(self) -> None:
         if self.id:

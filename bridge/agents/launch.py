@@ -4,7 +4,7 @@ import json
 import re
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -12,10 +12,11 @@ from typing import Any
 
 from locum.bridge.access import Access
 from locum.bridge.agents.private_files import EMPTY_REPOSITORY, link_all, write_all
+from locum.bridge.agents.project_provider import ProjectProvider
 from locum.bridge.errors import LocumError
 from locum.bridge.style.builtin_tools import within
 from locum.bridge.style.check import leaves_directory
-from locum.bridge.style.schema import LaunchLayer, Style, ToolGroup
+from locum.bridge.style.schema import Acp, LaunchLayer, Style, ToolGroup
 from locum.bridge.style.template import Expander
 from locum.bridge.system import files, programs, wrappers
 from locum.bridge.system.cache import digest, stamp
@@ -51,6 +52,21 @@ class Agent:
     def env(self) -> dict[str, str]:
         return {**self.inherited, **self.added}
 
+    def expander(self) -> Expander:
+        """For the parts of its style that do not depend on a launch."""
+        return Expander(self.env, acp=self.style.acp)
+
+
+@dataclass(frozen=True)
+class ModelDefaults:
+    """What the agent would use alone, as far as the user's files tell."""
+
+    model: str | None = None
+    effort: str | None = None
+    """The effort that the user has set for that model."""
+    recent: list[str] = field(default_factory=list)
+    """The models to try in order, if there is no default one."""
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -60,7 +76,7 @@ class Launch:
     layer: LaunchLayer
     """Every layer that applies, merged and expanded."""
     argv: list[str]
-    env: dict[str, str]
+    env: dict[str, str] = field(repr=False)
     directory: Path
     """The private directory."""
     kept: list[ToolGroup] | None
@@ -69,7 +85,9 @@ class Launch:
     """The shared folder, where the agent's own tools can reach it."""
     in_folder: bool
     """Whether sessions run in the shared folder, and not in the private directory."""
-    default_model: str | None
+    defaults: ModelDefaults
+    project: ProjectProvider | None
+    """The project's own provider, if the user has approved it."""
     config_key: str
     """Changes with the agent's program, and with the user's login and config files."""
 
@@ -109,16 +127,25 @@ class Launch:
         link_all(self.directory, self.layer.links)
 
 
-def plan(agent: Agent, folder: Path | None, access: Access, state_dir: Path) -> Launch:
-    """Work out a launch. This reads the user's config and writes nothing."""
+def plan(
+    agent: Agent, folder: Path | None, access: Access, state_dir: Path, project: ProjectProvider | None = None
+) -> Launch:
+    """Work out a launch. This reads the user's config and writes nothing.
+
+    `project` is the provider that the project names, with the user's choice about it.
+    """
     style = agent.style
     kept = _kept_tools(agent, access)
     if agent.isolated and not kept:
         folder = None  # The agent has no tool of its own that could reach the folder.
     watched = Expander(agent.env).expand(style.login.files + style.login.watch)
-    directory_key = digest(style.name, agent.isolated, _spellings(kept), folder, watched)
+    approval = [project.approval] if project and project.is_approved else []
+    directory_key = digest(style.name, agent.isolated, _spellings(kept), folder, watched, *approval)
     directory = private_dirs(state_dir) / f"{agent.name}-{directory_key}"
-    return plan_in(directory, agent, folder=folder, kept=kept)
+    launch = plan_in(directory, agent, folder=folder, kept=kept, project=project)
+    if project and not agent.isolated:
+        project.check_without_isolation(agent.name, in_folder=launch.in_folder)
+    return launch
 
 
 def private_dirs(state_dir: Path) -> Path:
@@ -126,7 +153,14 @@ def private_dirs(state_dir: Path) -> Path:
     return state_dir / "agents"
 
 
-def plan_in(directory: Path, agent: Agent, *, folder: Path | None, kept: list[ToolGroup] | None) -> Launch:
+def plan_in(
+    directory: Path,
+    agent: Agent,
+    *,
+    folder: Path | None,
+    kept: list[ToolGroup] | None,
+    project: ProjectProvider | None = None,
+) -> Launch:
     """The launch that has `directory` as its private directory."""
     style = agent.style
     kept_names = _spellings(kept)
@@ -138,25 +172,40 @@ def plan_in(directory: Path, agent: Agent, *, folder: Path | None, kept: list[To
         "dropped": dropped_names,
         "secret": RUN_SECRET,
     }
-    expander = Expander(agent.env, placeholders)
+    approved = project if project and project.is_approved else None
+    project_config = approved.documents("config") if approved else []
+    project_env = approved.variables() if approved else {}
+    expander = Expander(agent.env, placeholders, acp=style.acp, project=project_config)
+    no_proxy = _no_proxy(style.acp, expander, project_env)
+    expander.values = {**expander.values, "no_proxy": no_proxy["NO_PROXY"]}
     layer = LaunchLayer.model_validate(expander.expand(_merged_layers(agent, kept)))
     _check_file_names(style, layer, directory)
 
-    default_model = expander.look_up(style.acp.default_model) if style.acp.default_model else None
+    defaults = _model_defaults(style.acp, expander)
     watched = expander.expand(style.login.files + style.login.watch)
     stamps = [stamp(path) for path in (*agent.command, *watched, *expander.referenced)]
+    # In the folder, an agent could read more of the project's provider than the user has chosen to give it.
+    may_run_in_folder = _may_run_in_folder(agent, layer) and not (project and agent.isolated)
     return Launch(
         agent=agent,
         layer=layer,
         argv=[*agent.command, *layer.args, *_newer_args(agent, layer)],
-        env=_environment(agent, layer, expander),
+        env=project_env | _environment(agent, layer, expander) | no_proxy,
         directory=directory,
         kept=kept,
         folder=folder,
-        in_folder=folder is not None and _may_run_in_folder(agent, layer),
-        default_model=default_model,
-        config_key=digest(agent.command, agent.version, layer.meta, layer.files, default_model, stamps),
+        in_folder=folder is not None and may_run_in_folder,
+        defaults=defaults,
+        project=approved,
+        config_key=digest(agent.command, agent.version, layer.meta, layer.files, defaults, stamps),
     )
+
+
+def _model_defaults(acp: Acp, expander: Expander) -> ModelDefaults:
+    if default := expander.look_up(*acp.default_model or ()):
+        model, _, effort = default.partition("#")
+        return ModelDefaults(model, effort or None)
+    return ModelDefaults(recent=list(expander.look_up_all(acp.recent_models)) if acp.recent_models else [])
 
 
 def _spellings(groups: list[ToolGroup] | None) -> list[str]:
@@ -229,8 +278,16 @@ def _environment(agent: Agent, layer: LaunchLayer, expander: Expander) -> dict[s
     for name, lookup in layer.env_from.items():
         if found := expander.look_up(lookup):
             env[name] = found
-    no_proxy = _with_loopback(env.get("NO_PROXY") or env.get("no_proxy"))
-    return env | {"NO_PROXY": no_proxy, "no_proxy": no_proxy, SUB_AGENT_VARIABLE: "1"}
+    return env | {SUB_AGENT_VARIABLE: "1"}
+
+
+def _no_proxy(acp: Acp, expander: Expander, project_env: Mapping[str, str]) -> dict[str, str]:
+    """The hosts that need no proxy, under both spellings: programs differ in which one they prefer."""
+    env = {**project_env, **expander.env}
+    configured = expander.look_up(*acp.no_proxy)
+    upper = configured or env.get("NO_PROXY") or env.get("no_proxy")
+    lower = configured or env.get("no_proxy") or upper
+    return {"NO_PROXY": _with_loopback(upper), "no_proxy": _with_loopback(lower)}
 
 
 def _with_loopback(no_proxy: str | None) -> str:

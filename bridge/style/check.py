@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from locum.bridge.style.answer_quirks import Sign
 from locum.bridge.style.canaries import Canaries
-from locum.bridge.style.schema import LaunchLayer, Style
+from locum.bridge.style.schema import LaunchLayer, Lookup, Style
 from locum.bridge.style.template_check import (
     KeyPath,
     Scope,
@@ -19,7 +19,7 @@ from locum.bridge.style.template_check import (
     walk,
 )
 
-LAUNCH_PLACEHOLDERS = ("dir", "folder", "kept", "dropped", "secret")
+LAUNCH_PLACEHOLDERS = ("dir", "folder", "kept", "dropped", "secret", "config", "no_proxy")
 SESSION_PLACEHOLDERS = ("url", "token", "server")
 RECORD_PLACEHOLDERS = ("dir", "session", "short")
 TOOL_CALL_PLACEHOLDERS = ("server", "tool")
@@ -36,6 +36,7 @@ def style_faults(style: Style) -> list[StyleFault]:
         *_file_name_faults(layers),
         *_session_file_faults(style),
         *_user_file_faults(style),
+        *_login_faults(style),
         *_record_faults(style),
         *_match_faults(style),
     ]
@@ -102,22 +103,48 @@ def _user_file_faults(style: Style) -> Iterator[StyleFault]:
     """Check the lists of the user's own files."""
     in_launch = Scope(LAUNCH_PLACEHOLDERS)
     before_launch = Scope(placeholders=())
+    acp = style.acp
+    login = style.login
     lists: list[tuple[KeyPath, list[str], Scope]] = [
-        (("login", "files"), style.login.files, before_launch),
-        (("login", "watch"), style.login.watch, before_launch),
+        (("acp", "config_files"), acp.config_files, before_launch),
+        (("login", "files"), login.files, before_launch),
+        (("login", "watch"), login.watch, before_launch),
+        (("login", "refresh_lock"), [login.refresh_lock], before_launch),
+        (("login", "managed"), [each for each in login.managed if isinstance(each, str)], Scope(("dir",))),
     ]
-    if style.acp.fallback:
-        lists.append((("acp", "fallback", "unless", "files"), style.acp.fallback.unless.files, before_launch))
-    if style.acp.default_model:
-        lists.append((("acp", "default_model", "files"), style.acp.default_model.files, in_launch))
+    if acp.catalog_from and acp.catalog_from.fetches_with:
+        path: KeyPath = ("acp", "catalog_from", "fetches_with", "files")
+        lists.append((path, acp.catalog_from.fetches_with.files, before_launch))
+    if acp.fallback:
+        lists.append((("acp", "fallback", "unless", "files"), acp.fallback.unless.files, before_launch))
+    lookups: dict[KeyPath, list[Lookup]] = {
+        ("acp", "default_model"): acp.default_model or [],
+        ("acp", "recent_models"): [acp.recent_models] if acp.recent_models else [],
+        ("acp", "no_proxy"): acp.no_proxy,
+        ("login", "account"): login.account,
+        ("login", "managed"): [each for each in login.managed if isinstance(each, Lookup)],
+    }
     for path, layer in _layers(style):
-        for variable, lookup in layer.env_from.items():
-            lists.append(((*path, "env_from", variable, "files"), lookup.files, in_launch))
+        lookups |= {(*path, "env_from", variable): [lookup] for variable, lookup in layer.env_from.items()}
+    lists += [((*path, "files"), lookup.files, in_launch) for path, several in lookups.items() for lookup in several]
 
     for path, names, scope in lists:
         for index, name in enumerate(names):
             for problem in placeholder_problems(name, scope):
                 yield StyleFault((*path, index), problem)
+
+
+def _login_faults(style: Style) -> Iterator[StyleFault]:
+    references = style.acp.config_references
+    if references and not {"variable", "file"} & references.groupindex.keys():
+        yield StyleFault(("acp", "config_references"), "it needs a group named `variable` or `file`")
+    for index, pattern in enumerate(style.login.variables):
+        if not pattern.groups:
+            yield StyleFault(("login", "variables", index), "it needs a group, in parentheses, around the name")
+    for index, config in enumerate(style.project):
+        for name in config.files:
+            if _starts_elsewhere(name) or leaves_directory(name):
+                yield StyleFault(("project", index, "files"), f"{name!r} is not inside a project's folder")
 
 
 def _record_faults(style: Style) -> Iterator[StyleFault]:

@@ -1,11 +1,13 @@
 """The style schema: how to start one kind of agent, how to isolate it, and its quirks."""
 
+import re
 from functools import cached_property
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from locum.bridge.style.answer_quirks import AnswerQuirks
+from locum.bridge.style.extension import Extends
 from locum.bridge.style.strict import Match, Strict
 from locum.bridge.system import cache
 
@@ -20,9 +22,24 @@ class Lookup(Strict):
     env: list[str] = []
     """Variables to try first, in order."""
     files: list[str] = []
-    """Files to read if none of the variables is set. A later file wins over an earlier one."""
+    """Files to read if none of the variables is set. They are merged, and a later one wins."""
     path: list[str] = []
-    """The keys that lead to the value. A key may hold another value of the same file, as in `{account.name}`."""
+    """The keys that lead to the value. A key may hold `*`, be a choice such as `a|b`, or hold another value of the
+    same files, as in `{account.name}` or `{account.name:-default}`."""
+    formats: list[str] = []
+    """Ways to spell an object that is found there, such as `{provider}/{model}`. The first whose keys it has counts."""
+    pattern: re.Pattern[str] | None = None
+    """Only a value that fits this in full counts. If it has a group, that part is the value."""
+    unless_env: dict[str, re.Pattern[str]] = {}
+    """Nothing is found if one of these variables fits its pattern in full."""
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, dict) else value
+
+
+# One lookup, or several to try in order.
+Lookups = Annotated[list[Lookup], BeforeValidator(_as_list, json_schema_input_type=Lookup | list[Lookup])]
 
 
 class LaunchLayer(Strict):
@@ -105,6 +122,10 @@ class CatalogSource(Strict):
     """Arguments that make the agent print its model catalog as JSON."""
     models_at: str
     """The key of the catalog that holds the list of models."""
+    fetches_with: Lookup | None = None
+    """Where to find a login with which the agent fetches the account's own catalog."""
+    fetches_to: str = ""
+    """The file in which it saves that, with the launch's variables. Without the file, it printed a built-in one."""
 
 
 class Fallback(Strict):
@@ -141,8 +162,18 @@ class Acp(LaunchLayer, AnswerQuirks):
     """Seconds after which the agent gives up on a tool call."""
     capabilities: dict[str, Any] = {}
     """Client capabilities to declare."""
-    default_model: Lookup | None = None
-    """Where the user sets their default model."""
+    config_files: list[str] = []
+    """The user's config for the agent, weakest first. `{config}` stands for this list."""
+    config_references: re.Pattern[str] | None = None
+    """How that config takes a value from elsewhere: a pattern with the groups `variable` and `file`."""
+    no_proxy: Lookups = []
+    """Where the user's config lists the hosts that need no proxy. `{no_proxy}` is that list with this server added."""
+    default_model: Lookups | None = None
+    """Where the user sets their default model, which may end in `#EFFORT`."""
+    recent_models: Lookup | None = None
+    """With no default model, the agent alone uses the first of these that it still has."""
+    default_effort: str = ""
+    """The effort that means none in particular, for an agent whose sessions start with another one."""
     misreports_model: bool = False
     """A new session uses the user's default model, but reports another one."""
     fallback: Fallback | None = None
@@ -162,6 +193,31 @@ class Login(Strict):
     """Variables whose API key is billed in place of a subscription."""
     watch: list[str] = []
     """Further files whose change makes a running process stale."""
+    refresh_lock: str = ""
+    """A path that exists while the agent renews its login. Ending the agent then would lose the login."""
+    prompt: re.Pattern[str] | None = None
+    """A pattern for what the agent prints, in place of ACP, when it waits for somebody to log in."""
+    account: Lookups = []
+    """Where to learn whose account is used, for an agent that does not answer `auth/status`."""
+    variables: list[re.Pattern[str]] = []
+    """Patterns for a `dotted.key=value` of `acp.config_files`, whose first group is a variable that the login needs."""
+    managed: list[str | Lookup] = []
+    """Files, or values, that show that an organisation manages the agent. A file may hold `{dir}`."""
+
+
+class ProjectConfig(Strict):
+    """Files in which a project can choose the agent's provider. What the user approves is carried over."""
+
+    files: list[str]
+    """Their names in a project's folder, weakest first."""
+    provider: list[str]
+    """Dotted keys, which may hold `*`, that name a provider, an endpoint or a key."""
+    beside: list[str] = []
+    """Keys that need no approval alone, such as a model, and are carried along with those."""
+    commands: list[re.Pattern[str]] = []
+    """Patterns for the start of a `dotted.key=value` among those that could run a command. It is never carried."""
+    into: Literal["config", "env"] = "config"
+    """Whether the values become the source `project:` of `$from`, or variables."""
 
 
 class RecordDatabase(Strict):
@@ -200,6 +256,8 @@ class Style(Strict):
 
     schema_: str = Field(default="", alias="$schema")
     """The JSON Schema of this file, for editors. Locum ignores it."""
+    extends: Extends | None = None
+    """A built-in style to start from, so that this file holds only what differs."""
     name: str = ""
     """The style's name. By default it is the file's name without its suffix."""
     agent: str = ""
@@ -216,12 +274,16 @@ class Style(Strict):
     """The agent's built-in tools."""
     login: Login = Field(default_factory=Login)
     """How a user logs in to the agent."""
+    project: list[ProjectConfig] = []
+    """Where a project can choose another provider than the user's."""
     records: Records | None = None
     """Where the agent records its sessions. Without this, Locum deletes one by asking the agent, if that is offered."""
     install: Install | None = None
     """How `locum install` fetches the agent."""
     places: list[str] = []
     """Folders that the agent's own installer uses, which are searched after PATH."""
+    starts: str = ""
+    """A program that the command looks for on PATH. One beside the command is preferred, and its version counts too."""
     version_args: list[list[str]] = [["--version"]]
     """The arguments that make the agent print its version, with one list for each part of the version."""
     verified: list[str] = []

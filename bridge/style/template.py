@@ -1,19 +1,16 @@
 """Expanding a style's values: `{placeholders}`, `${VARIABLES:-defaults}`, and keys copied from the user's files."""
 
 import copy
-import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from locum.bridge.errors import LocumError
-from locum.bridge.style.schema import Lookup
-from locum.bridge.system import files
-from locum.bridge.system.cache import stamp
+from locum.bridge.style.schema import Acp, Lookup
+from locum.bridge.style.sources import Document, Reader, absolute
 from locum.bridge.system.jsondata import dig, merge
 
 # All forms are replaced in one pass, so that a value that was put in is never expanded in its turn.
@@ -27,8 +24,17 @@ PLACEHOLDER = re.compile(
     re.VERBOSE,
 )
 ESCAPED_KEY = re.compile(r"\$\$\w+")
-COPY_DIRECTIVES = ("$from", "$keys", "$paths")
+FIELD = re.compile(r"\{(?P<path>[\w.]+)(?::-(?P<default>[^}]*))?\}")
+PROJECT_SOURCE = "project:"
+COPY_DIRECTIVES = ("$from", "$at", "$keys", "$paths", "$commands")
 DIRECTIVES = (*COPY_DIRECTIVES, "$list")
+
+
+def pick_keys(document: Any, keys: list[str]) -> Any:
+    """Keep only the dotted `keys`, which may hold wildcards. `!key` then drops a key at the top again."""
+    picked = pick(document, [key.split(".") for key in keys if not key.startswith("!")])
+    dropped = [key.removeprefix("!") for key in keys if key.startswith("!")]
+    return {key: value for key, value in picked.items() if not any(fnmatchcase(str(key), each) for each in dropped)}
 
 
 def pick(document: Any, patterns: list[list[str]]) -> Any:
@@ -47,21 +53,28 @@ def pick(document: Any, patterns: list[list[str]]) -> Any:
     return picked
 
 
-@lru_cache(maxsize=64)
-def _read_cached(path: str, _stamp: object) -> Any:
-    """Read a file. The stamp is only there to make the cache miss when the file changes."""
-    return files.read(Path(path))
-
-
 @dataclass
 class Expander:
-    """Expands a style's values against one user's environment."""
+    """Expands a style's values against one user's environment. It reads each of the user's files at most once."""
 
     env: Mapping[str, str]
     values: Mapping[str, str | list[str]] = field(default_factory=dict)
     """What each placeholder stands for."""
+    acp: Acp | None = None
+    """The agent whose config `{config}` stands for."""
+    project: Sequence[Document] = ()
+    """What the user has approved of the project's config."""
     referenced: list[str] = field(default_factory=list)
     """The paths that `$paths` has found so far."""
+    _documents: dict[str, list[Document]] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        if self.acp:
+            self.values = {**self.values, "config": self.expand(self.acp.config_files)}
+
+    @cached_property
+    def reader(self) -> Reader:
+        return Reader(self.env, self.acp.config_references if self.acp else None)
 
     def text(self, template: str) -> str:
         return PLACEHOLDER.sub(self._replace, template)
@@ -78,13 +91,34 @@ class Expander:
                 return self._expand_object(template)
         return template
 
-    def look_up(self, lookup: Lookup) -> str | None:
-        candidates = [self.env.get(name) for name in lookup.env]
-        for source in reversed(lookup.files):
-            document = self._read_source(self.text(source))
-            keys = [_fill_from_document(key, document) for key in lookup.path]
-            candidates.append(dig(document, *keys))
-        return next((value for value in candidates if value and isinstance(value, str)), None)
+    def look_up(self, *lookups: Lookup) -> str | None:
+        """The first value that one of the lookups finds."""
+        return next((value for lookup in lookups for value in self.look_up_all(lookup)), None)
+
+    def look_up_all(self, lookup: Lookup) -> Iterator[str]:
+        if any(pattern.fullmatch(self.env.get(name, "")) for name, pattern in lookup.unless_env.items()):
+            return
+        for value in filter(None, self._candidates(lookup)):
+            if not lookup.pattern:
+                yield value
+            elif found := lookup.pattern.fullmatch(value):
+                yield found[1 if lookup.pattern.groups else 0]
+
+    def _candidates(self, lookup: Lookup) -> Iterator[str | None]:
+        yield from map(self.env.get, lookup.env)
+        documents = self.documents(lookup.files)
+        merged = _merged(documents)
+        for found in _values_at(merged, lookup.path, merged):
+            yield self.reader.resolve(_spell(found, lookup.formats), _folder_of(lookup.path, documents, merged))
+
+    def documents(self, sources: list[str]) -> list[Document]:
+        documents: list[Document] = []
+        for source in self.expand(sources):
+            if source not in self._documents:
+                found = self.project if source == PROJECT_SOURCE else self.reader.read(source)
+                self._documents[source] = list(found)
+            documents += self._documents[source]
+        return documents
 
     def _replace(self, found: re.Match[str]) -> str:
         if found[0] == "~":
@@ -122,50 +156,86 @@ class Expander:
             return key.removeprefix("$")
         return self.text(key)
 
-    def _read_source(self, source: str) -> Any:
-        if source.startswith("env:"):
-            return self._read_variable(source.removeprefix("env:"))
-        if not os.path.isabs(source):
-            return None  # A variable in the path was unset, and what is left would name a file in the project.
-        return _read_cached(source, stamp(source))
-
-    def _read_variable(self, name: str) -> Any:
-        try:
-            return files.parse(self.env.get(name, ""), ".json")
-        except ValueError as error:
-            raise LocumError("bad_input", f"The variable {name} is not JSON.", "Fix or unset it.") from error
-
     def _copy_keys(self, template: dict[str, Any]) -> Any:
-        """Carry out `$from`, `$keys` and `$paths`."""
+        """Carry out `$from` and the directives beside it."""
         sources = template["$from"]
-        if isinstance(sources, str):
-            sources = [sources]
-        key_patterns = [key.split(".") for key in template.get("$keys", ["*"])]
+        documents = self.documents([sources] if isinstance(sources, str) else sources)
+        path = template.get("$at", [])
+        whole = _merged(documents) if path else {}
         copied: Any = {}
-        for source in map(self.text, sources):
-            picked = copy.deepcopy(pick(self._read_source(source), key_patterns))
-            if os.path.isabs(source):
-                for pattern in template.get("$paths", []):
-                    self._make_paths_absolute(picked, re.compile(pattern), os.path.dirname(source))
-            copied = merge(copied, picked)
+        for document in documents:
+            for part in _values_at(document.content, path, whole) if path else [document.content]:
+                picked = copy.deepcopy(pick_keys(part, template.get("$keys", ["*"])))
+                if document.folder:
+                    self._relocate(picked, template, document.folder)
+                copied = merge(copied, picked)
         return copied
 
-    def _make_paths_absolute(self, document: dict[str, Any], pattern: re.Pattern[str], directory: str) -> None:
-        """A relative path would point elsewhere once it has left the file that it was relative to."""
+    def _relocate(self, picked: dict[str, Any], template: dict[str, Any], folder: str) -> None:
+        """Keep the meaning of paths and commands that are leaving the user's own folder."""
+        for pattern in template.get("$paths", []):
+            self._make_paths_absolute(picked, re.compile(pattern), folder)
+        for key in template.get("$commands", []):
+            for entry in _values_at(picked, key.split("."), picked):
+                if isinstance(dig(entry, "command"), str) and isinstance(entry.get("args", []), list):
+                    entry["args"] = [f"HOME={self.text('~')}", entry["command"], *entry.get("args", [])]
+                    entry["command"] = "/usr/bin/env"
+                    entry.setdefault("cwd", folder)
+
+    def _make_paths_absolute(self, document: dict[str, Any], pattern: re.Pattern[str], folder: str) -> None:
         for key, value in document.items():
             if isinstance(value, dict):
-                self._make_paths_absolute(value, pattern, directory)
+                self._make_paths_absolute(value, pattern, folder)
             elif isinstance(value, str) and (found := pattern.search(f"{key}={value}")) and found[1]:
-                path = self._absolute(found[1], directory)
+                path = absolute(found[1], folder, self.env)
                 self.referenced.append(path)
                 document[key] = value.replace(found[1], path, 1)
 
-    def _absolute(self, path: str, directory: str) -> str:
-        if path.startswith("~/"):
-            path = self.text("~") + path.removeprefix("~")
-        return os.path.join(directory, path)
+
+def _merged(documents: list[Document]) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for document in documents:
+        if isinstance(document.content, dict):
+            merged = merge(merged, document.content)
+    return merged
 
 
-def _fill_from_document(key: str, document: Any) -> str:
-    """Replace each `{dotted.path}` in a lookup's key with that value of the same document."""
-    return re.sub(r"\{([\w.]+)\}", lambda found: str(dig(document, *found[1].split("."))), key)
+def _values_at(value: Any, path: list[str], whole: Any) -> Iterator[Any]:
+    """The values that a lookup's path leads to. A list stands for its items."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _values_at(item, path, whole)
+    elif not path:
+        yield value
+    elif isinstance(value, dict):
+        for choice in path[0].split("|"):
+            keys = [key for key in value if fnmatchcase(str(key), choice)] if "*" in choice else [_fill(choice, whole)]
+            for key in keys:
+                if key in value:
+                    yield from _values_at(value[key], path[1:], whole)
+
+
+def _folder_of(path: list[str], documents: list[Document], whole: Any) -> str:
+    """The folder of the last file that has a value at `path`."""
+    for document in reversed(documents):
+        if any(_values_at(document.content, path, whole)):
+            return document.folder
+    return ""
+
+
+def _spell(value: Any, formats: list[str]) -> str:
+    if isinstance(value, str):
+        return value
+    return next(filter(None, (_fill(each, value) for each in formats)), "")
+
+
+def _fill(template: str, document: Any) -> str:
+    """Replace each `{dotted.path}` with that string of the document. The result is empty if one is missing."""
+
+    def value_of(found: re.Match[str]) -> str:
+        value = dig(document, *found["path"].split("."))
+        return value if value and isinstance(value, str) else found["default"] or ""
+
+    if not all(map(value_of, FIELD.finditer(template))):
+        return ""
+    return FIELD.sub(value_of, template)

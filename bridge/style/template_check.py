@@ -13,6 +13,7 @@ from typing import Any
 from locum.bridge.style.template import DIRECTIVES, PLACEHOLDER
 
 COMMON_DOLLAR_KEYS = ("$schema", "$version", "$id", "$ref", "$defs", "$comment")
+BESIDE_FROM = ("$at", "$keys", "$paths", "$commands")
 MIN_SIMILARITY = 0.75
 
 DOLLAR_KEY = re.compile(r"\$[^${]+")
@@ -73,7 +74,7 @@ def template_faults(documents: Mapping[KeyPath, Any], placeholders: Sequence[str
     for root, path, value in values:
         problems: list[str] = []
         scope = Scope(placeholders, agent_format=_is_agent_format(path))
-        if isinstance(value, str) and not {"$keys", "$paths"} & set(path):
+        if isinstance(value, str) and not set(BESIDE_FROM) & set(path):
             problems += placeholder_problems(value, scope)
         elif isinstance(value, dict):
             problems += _directive_problems(value, merged_keys[path])
@@ -129,7 +130,7 @@ def _directive_problems(template: Mapping[str, Any], merged_keys: set[str]) -> I
     for key, value in template.items():
         if key in DIRECTIVES:
             yield from _directive_value_problems(key, value)
-            if key in ("$keys", "$paths") and "$from" not in merged_keys:
+            if key in BESIDE_FROM and "$from" not in merged_keys:
                 yield f"{key} needs $from beside it"
             if key == "$list" and len(template) > 1:
                 yield "$list must be the only key of its object"
@@ -150,7 +151,7 @@ def _directive_value_problems(directive: str, value: Any) -> Iterator[str]:
         yield "$list must be a string"
     elif directive == "$from" and not (is_text or is_text_list):
         yield "$from must be a string or a list of strings"
-    elif directive in ("$keys", "$paths") and not is_text_list:
+    elif directive in BESIDE_FROM and not is_text_list:
         yield f"{directive} must be a list of strings"
     elif directive == "$paths":
         for pattern in value:

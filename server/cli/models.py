@@ -32,7 +32,7 @@ def models(
     elif as_json:
         out_json({"agents": [agent_document(each) for each in found]})
     else:
-        out_table(["agent", "state"], [(each.name, each.state) for each in found])
+        out_table(["agent", "state", "login"], [(each.name, each.state, _login_of(each)) for each in found])
 
 
 async def _look_up(agent: str | None, progress: Progress) -> ModelList | list[AgentState]:
@@ -44,11 +44,15 @@ async def _look_up(agent: str | None, progress: Progress) -> ModelList | list[Ag
         return await service.models.list_models(caller, service.resolve_agent(caller, agent), progress)
 
 
+def _login_of(agent: AgentState) -> str:
+    return agent.login or ("not checked" if agent.ready else "-")
+
+
 def _show_models(found: ModelList, match: str, as_json: bool) -> None:
     matching = found.matching(match)
     if as_json:
-        out_json(vars(found) | {"models": [model_document(model) for model in matching]})
+        out_json(vars(found) | {"models": [model_document(model) for model in matching], "login": str(found.login)})
         return
     rows = [(model.id, model.name, "default" if model.id == found.default else "") for model in matching]
     out_table(["model", "name", ""], rows)
-    err(f"default: {found.default or 'unknown'}; efforts: {', '.join(found.efforts) or 'none'}")
+    err(f"default: {found.default or 'unknown'}; efforts: {', '.join(found.efforts) or 'none'}; login: {found.login}")

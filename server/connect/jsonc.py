@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import pyjson5
+from locum.bridge.system import files
 
 # The text has been parsed already, so tokens need only be told apart, not checked.
 JSON_TOKEN = re.compile(
@@ -35,7 +35,7 @@ class _Member:
     def name(self) -> str:
         spelling = self.key[0]
         is_quoted = spelling.startswith(('"', "'"))
-        return str(pyjson5.decode(spelling)) if is_quoted else spelling
+        return str(files.parse(spelling, ".json")) if is_quoted else spelling
 
 
 def is_blank(text: str) -> bool:

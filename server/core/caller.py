@@ -65,6 +65,14 @@ class Caller:
         return self.roots[0] if self.is_sub_agent and self.roots else None
 
     @property
+    def project(self) -> Path | None:
+        """Where the user has what this caller is working on."""
+        if self.roots:
+            return self.roots[0].origin
+        inherited = self.turn.conversation.project if self.turn else None
+        return Path(inherited) if inherited else None
+
+    @property
     def conversation(self) -> str | None:
         return self.turn.conversation.id if self.turn else None
 

@@ -107,7 +107,10 @@ class TurnRunner:
     async def _converse(self) -> TurnEnding:
         turn = self._turn
         grant = turn.task.grant
-        spec = await self._sessions.spec_for(self._agent, grant, turn.conversation.depth, self._progress)
+        conversation = turn.conversation
+        # With no access, the prompt may still hold the project's code.
+        project = grant.path or (Path(conversation.project) if conversation.project else None)
+        spec = await self._sessions.spec_for(self._agent, grant, conversation.depth, self._progress, project=project)
         if grant.folder:
             try:
                 await self._enter_folder(grant.folder, has_own_tools=spec.launch.folder is not None)
@@ -120,6 +123,8 @@ class TurnRunner:
             pooled.mark_seen(turn)
             if note := pooled.spec.launch.agent.note:
                 turn.add_note(note)
+            if (provider := pooled.spec.launch.project) and provider.left_out:
+                turn.add_note(provider.left_out)
             await self._choose_model_and_effort(pooled.session.selector)
             ending = await self._prompt(pooled)
         if spec.tools and not pooled.identity.connected.is_set():

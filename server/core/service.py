@@ -271,7 +271,7 @@ def _new_conversation(caller: Caller, agent: ConfiguredAgent) -> Conversation:
         agent=agent.name,
         folder=None,
         access="none",
-        project=str(caller.roots[0].origin) if caller.roots else None,
+        project=str(caller.project) if caller.project else None,
         parent=caller.conversation,
         depth=caller.depth + 1,
     )

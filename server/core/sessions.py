@@ -1,12 +1,14 @@
 """Open sessions, each with its own token: active, idle, or spare."""
 
 import logging
+import os
 import secrets
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import partial
+from pathlib import Path
 
 import anyio
 from anyio.abc import TaskGroup
@@ -15,14 +17,16 @@ from locum.bridge.acp.mcp_server import McpServer
 from locum.bridge.acp.pool import ProcessPool
 from locum.bridge.acp.session import ResumeInfo, Session
 from locum.bridge.agents.launch import Launch, plan
+from locum.bridge.agents.project_provider import ProviderChoices
 from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent, ProgramChanged
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
 from locum.server.core.caller import Caller, Identity
 from locum.server.core.grant import Grant
+from locum.server.core.logins import LoginRecord
 from locum.server.core.turn import Turn
 from locum.server.relay.offer import RelayedTool
-from locum.server.settings import Settings
+from locum.server.settings import Settings, config_path
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +52,8 @@ class SessionSpec:
     grant: Grant
     depth: int
     tools: tuple[str, ...]
+    project: Path | None
+    """The folder whose own config may name a provider."""
     relayed: Mapping[str, RelayedTool] = field(default_factory=dict)
     """Those of `tools` that belong to other MCP servers."""
 
@@ -165,6 +171,8 @@ class SessionPool:
         endpoint: SubAgentEndpoint,
         prewarm: bool,
     ) -> None:
+        choices = {Path(os.path.realpath(folder)): each for folder, each in settings.project_provider.items()}
+        self.provider_choices = ProviderChoices(choices, config_path())
         self._settings = settings
         self._registry = registry
         self._tasks = tasks
@@ -181,12 +189,15 @@ class SessionPool:
         pooled = self._by_token.get(token)
         return pooled.caller if pooled else None
 
-    async def spec_for(self, agent: ConfiguredAgent, grant: Grant, depth: int, progress: Progress) -> SessionSpec:
+    async def spec_for(
+        self, agent: ConfiguredAgent, grant: Grant, depth: int, progress: Progress, *, project: Path | None
+    ) -> SessionSpec:
         """Find the agent's program, refuse it if it may leak, and plan its launch."""
         prepared = await self._registry.prepare(agent, progress)
-        launch = plan(prepared, grant.path, grant.access, self._settings.state_dir)
+        provider = self.provider_choices.decide(prepared.style, prepared.env, project)
+        launch = plan(prepared, grant.path, grant.access, self._settings.state_dir, provider)
         tools = self._endpoint.tool_names(sub_agent_caller(grant, depth, turn=None, identity=Identity()))
-        return SessionSpec(launch=launch, grant=grant, depth=depth, tools=tools)
+        return SessionSpec(launch=launch, grant=grant, depth=depth, tools=tools, project=project)
 
     @asynccontextmanager
     async def use(self, spec: SessionSpec, progress: Progress, claim: Claim | None) -> AsyncIterator[PooledSession]:
@@ -198,7 +209,8 @@ class SessionPool:
                     break
                 except ProgramChanged:
                     agent = self._registry.named(spec.agent_name)
-                    spec = (await self.spec_for(agent, spec.grant, spec.depth, progress)).with_relayed(spec.relayed)
+                    again = await self.spec_for(agent, spec.grant, spec.depth, progress, project=spec.project)
+                    spec = again.with_relayed(spec.relayed)
             else:
                 pooled = await stack.enter_async_context(self._use(spec, progress, claim))
             yield pooled
@@ -215,6 +227,12 @@ class SessionPool:
                 if pooled.state is SessionState.RESERVED:
                     await pooled.open(self._registry, progress)
                 yield pooled
+            if claim:
+                self.login_of(spec).note("works")
+        except LocumError as error:
+            if error.kind == "not_logged_in":
+                self.login_of(spec).note("refused" if pooled.session.has_history else "missing")
+            raise
         finally:
             if pooled.state is SessionState.OPEN:
                 self._prewarm(spec)
@@ -222,6 +240,9 @@ class SessionPool:
                 self._mark_idle(claim.conversation, pooled)
             else:
                 self._close(pooled)
+
+    def login_of(self, spec: SessionSpec) -> LoginRecord:
+        return LoginRecord(self._registry, self._registry.named(spec.agent_name), spec.launch.project)
 
     def close_all(self) -> None:
         """End every process. Active sessions close as their turns notice."""

@@ -52,6 +52,11 @@ class Database:
             await anyio.sleep(pause)
             pause = min(2 * pause, LONGEST_RETRY_SECONDS)
 
+    async def check(self) -> None:
+        finding = await self.run(lambda db: db.execute("PRAGMA quick_check(1)").fetchone()[0])
+        if finding != "ok":
+            raise self._damaged(finding.splitlines()[-1])
+
     def close(self) -> None:
         if self._db:
             self._db.close()
@@ -84,10 +89,13 @@ class Database:
             cause = f"Another process has held the lock on the store {self.path} for {MAX_LOCKED_SECONDS} s."
             return LocumError("busy", cause, "Close the program that has that file open, then try again.")
         if _code_of(error) in DAMAGED:
-            advice = "Restore it from a backup, or move it away to start an empty one."
-            return LocumError("bad_input", f"The store {self.path} is damaged: {error}.", advice)
+            return self._damaged(error)
         advice = "Make room there or make it writable, or set `state_dir` to another place."
         return LocumError("limit", f"Cannot use the store in {self.path.parent}: {error}.", advice)
+
+    def _damaged(self, finding: object) -> LocumError:
+        advice = "Restore it from a backup, or move it away to start an empty one."
+        return LocumError("bad_input", f"The store {self.path} is damaged: {finding}.", advice)
 
 
 def _code_of(error: Exception) -> int:

@@ -220,6 +220,10 @@ class Store:
 
         return await self._database.run(delete)
 
+    async def check(self) -> None:
+        """Read the whole store, and raise if it is damaged or cannot be used."""
+        await self._database.check()
+
     async def shrink(self) -> None:
         """Give back the room of what was deleted, and empty the log that still holds it."""
         await self._database.run(lambda db: db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);").close())

@@ -30,7 +30,7 @@ class ListModels(Arguments):
     offset: Offset = 0
 
 
-@tool(ListModels, read_only=True)
+@tool(ListModels, read_only=True, needs_roots=True)
 async def list_models(call: ToolCall, args: ListModels) -> Reply:
     """List the agents, or one agent's models."""
     service = call.service
@@ -39,7 +39,7 @@ async def list_models(call: ToolCall, args: ListModels) -> Reply:
     agent = service.resolve_agent(call.caller, args.agent)
     with _deadline(call):
         found = await service.run_detached(lambda: service.models.list_models(call.caller, agent, call.progress))
-    return _render_models(found, args, service.settings.page_bytes)
+    return _render_models(found, args, service.settings.page_bytes, how_to_log_in=agent.newest_style.login.how)
 
 
 class SetModel(Arguments):
@@ -87,12 +87,14 @@ def _deadline(call: ToolCall) -> Iterator[None]:
 
 
 def _render_agents(agents: list[AgentState]) -> Reply:
-    header = ["status: done", 'next: list_models(agent="NAME") for its models, or why it is not ready']
+    header = ["status: done", 'next: list_models(agent="NAME") for its models and its login, or why it is not ready']
+    if any(agent.ready and not agent.login for agent in agents):
+        header.append("note: Where no login is shown, it has not been checked.")
     body = "\n".join(map(_agent_line, agents))
     return Reply(header, body, {"status": "done", "agents": [agent_document(agent) for agent in agents]})
 
 
-def _render_models(found: ModelList, args: ListModels, page_bytes: int) -> Reply:
+def _render_models(found: ModelList, args: ListModels, page_bytes: int, how_to_log_in: str) -> Reply:
     models = found.matching(args.match)
     page = page_of("".join(map(_model_line, models)).encode(), args.offset, page_bytes)
     meta: dict[str, Any] = {"status": "done", "agent": found.agent, "model": found.default or "default"}
@@ -101,6 +103,8 @@ def _render_models(found: ModelList, args: ListModels, page_bytes: int) -> Reply
         next_call = spell_call("list_models", agent=found.agent, match=args.match, offset=page.next_offset)
         header.append(f"next: {next_call} for the rest")
         meta["next_offset"] = page.next_offset
+    meta["login"] = str(found.login)
+    header.append(f"login: {found.login}. {how_to_log_in}" if found.login.has_failed else f"login: {found.login}")
     if found.efforts:
         header.append(f"efforts: {', '.join(found.efforts)}")
     if not found.models:
@@ -110,6 +114,8 @@ def _render_models(found: ModelList, args: ListModels, page_bytes: int) -> Reply
 
 def _agent_line(agent: AgentState) -> str:
     line = f"{agent.name}: {agent.state}"
+    if agent.login:
+        line += f", login: {agent.login}"
     return f"{line}. {' '.join(agent.description.split())}" if agent.description else line
 
 

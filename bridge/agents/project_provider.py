@@ -1,0 +1,268 @@
+"""A provider that a project's own config names for an agent, and the user's choice about it.
+
+Going on without it could send an employer's code to a personal account. Taking it unasked would let any repository
+redirect a prompt. So an ask is refused until the user has chosen.
+"""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from locum.bridge.errors import LocumError
+from locum.bridge.redaction import SECRET_NAME, Secrets
+from locum.bridge.style.schema import ProjectConfig, Style
+from locum.bridge.style.sources import Document, Reader, entries
+from locum.bridge.style.template import Expander, pick_keys
+from locum.bridge.system.wrappers import home_of
+
+IGNORE = "ignore"
+# Whoever writes a project's config must not be able to find two with the same approval.
+APPROVAL_LENGTH = 32
+CHOICE = re.compile(rf"([\w.-]+:)?{IGNORE}|[\w.-]+:[0-9a-f]{{{APPROVAL_LENGTH}}}")
+MAX_FILE_BYTES = 2**20
+MAX_REFERENCES = 100
+MAX_ENTRY_CHARACTERS = 10_000
+MAX_NAMED = 8
+MAX_NAME_CHARACTERS = 120
+ENDPOINT = re.compile(r"(?P<scheme>[a-zA-Z][\w+]*://)(?:[^/?#\\]*@)?(?P<rest>[^?#]*)")
+
+# By folder: `ignore`, `AGENT:ignore` or `AGENT:APPROVAL`.
+Choices = Mapping[Path, Sequence[str]]
+
+
+@dataclass(frozen=True)
+class ProviderFile:
+    """What one file of a project says about the provider."""
+
+    path: Path
+    project: Path
+    """The folder whose config the file is."""
+    kind: ProjectConfig
+    values: dict[str, Any]
+    """All that an approval would carry."""
+    provider: dict[str, Any]
+    """Those of the values that need the approval."""
+    commands: list[str]
+    """The keys that are left out, as they could run a command."""
+    references: dict[str, str]
+    """Each reference to a variable or a file among the values, with the file's text."""
+
+
+@dataclass(frozen=True)
+class ProjectProvider:
+    """The provider that a project names for one agent."""
+
+    agent: str
+    files: list[ProviderFile]
+    """Weakest first."""
+    is_approved: bool = False
+    """Otherwise it is ignored."""
+
+    @property
+    def approval(self) -> str:
+        """The word with which the user approves exactly these values."""
+        values = [(str(each.path.relative_to(each.project)), each.values, each.references) for each in self.files]
+        text = json.dumps(values, sort_keys=True, default=str)
+        return f"{self.agent}:{hashlib.sha256(text.encode()).hexdigest()[:APPROVAL_LENGTH]}"
+
+    @property
+    def left_out(self) -> str:
+        """A sentence on the keys that are never carried, or "" if there are none."""
+        commands = [key for each in self.files for key in each.commands]
+        return f"Locum never carries {_some_of(commands)}, which could run a command." if commands else ""
+
+    def documents(self, into: str) -> list[Document]:
+        return [Document(each.values, str(each.path.parent)) for each in self.files if each.kind.into == into]
+
+    def variables(self) -> dict[str, str]:
+        return {name: str(value) for each in self.documents("env") for name, value in each.content.items()}
+
+    def check_without_isolation(self, name: str, *, in_folder: bool) -> None:
+        """An agent that is not isolated reads the project's config by itself, exactly when it runs in the folder."""
+        if in_folder == self.is_approved:
+            return
+        if in_folder:
+            cause = f"{name} is not isolated, so it would not ignore the provider in {self._file_names()}."
+            advice = f"Remove `isolate = false` under [agents.{name}], or remove the `ignore` from [project_provider]."
+        else:
+            cause = f"{name} is not isolated and runs outside the folder, so it would not see {self._file_names()}."
+            advice = f"Share the folder with it, or remove `isolate = false` under [agents.{name}]."
+        raise LocumError("not_allowed", cause, advice)
+
+    def describe(self) -> str:
+        """Names files, keys and endpoints, and never a secret."""
+        named = [entry for each in self.files for entry in entries(each.provider)]
+        endpoints = [endpoint for key, value in named if (endpoint := _endpoint(key, value))]
+        keys = [key for key, _ in named] + [key for each in self.files for key in each.commands]
+        where = f", at {_some_of(endpoints)}" if endpoints else ""
+        references = [reference for each in self.files for reference in each.references]
+        reads = f", and reads {_some_of(references)}" if references else ""
+        return f"{self._file_names()} gives {self.agent} another provider{where}. It sets {_some_of(keys)}{reads}."
+
+    def _file_names(self) -> str:
+        return " with ".join(str(each.path) for each in self.files if each.provider or each.commands)
+
+
+@dataclass(frozen=True)
+class ProviderChoices:
+    """The user's `project_provider` table."""
+
+    table: Choices
+    config_file: Path
+
+    def decide(self, style: Style, env: Mapping[str, str], folder: Path | None) -> ProjectProvider | None:
+        """The provider that the project around `folder` names, if any. Raises unless the user has chosen about it."""
+        if not folder or not style.project:
+            return None
+        agent = style.agent_name
+        entry, choice = self._nearest(agent, folder)
+        is_ignored = choice in (IGNORE, f"{agent}:{IGNORE}")
+        try:
+            found = _find(style, env, folder)
+        except LocumError as error:
+            if is_ignored:
+                return ProjectProvider(agent, [])
+            cause = f"{error.cause} It may name a provider for {agent}, so nothing was sent."
+            line = self._line(entry or folder, agent, IGNORE)
+            raise LocumError("not_allowed", cause, f"Fix that file. Or {self._add(line)}") from error
+        if not found or is_ignored:
+            return found
+        if choice == found.approval:
+            return replace(found, is_approved=True)
+        raise self._refusal(found, entry or found.files[-1].project, has_lapsed=choice is not None)
+
+    def _nearest(self, agent: str, folder: Path) -> tuple[Path | None, str | None]:
+        """The nearest entry at or above `folder` with a choice for this agent. One that names the agent wins."""
+        for entry in (folder, *folder.parents):
+            choices = self.table.get(entry, ())
+            own = [choice for choice in choices if choice.startswith(f"{agent}:")]
+            if own or IGNORE in choices:
+                return entry, own[0] if own else IGNORE
+        return None, None
+
+    def _refusal(self, found: ProjectProvider, entry: Path, *, has_lapsed: bool) -> LocumError:
+        state = "It has changed since it was approved" if has_lapsed else "The user has not chosen whether to use it"
+        cause = " ".join(filter(None, [found.describe(), found.left_out, f"{state}, so nothing was sent."]))
+        ignoring = self._line(entry, found.agent, IGNORE)
+        if not any(each.provider for each in found.files):
+            return LocumError("not_allowed", cause, f"To use their own provider instead, {self._add(ignoring)}")
+        approving = self._line(entry, found.agent, found.approval)
+        advice = (
+            f"To use it, with their own login wherever it gives no key, {self._add(approving)}\n"
+            f"To use their own provider instead:\n{ignoring}"
+        )
+        return LocumError("not_allowed", cause, advice)
+
+    def _add(self, line: str) -> str:
+        return f"the user puts this line under [project_provider] in {self.config_file}:\n{line}"
+
+    def _line(self, entry: Path, agent: str, choice: str) -> str:
+        """The entry's whole line, which keeps the choices for other agents."""
+        others = [each for each in self.table.get(entry, ()) if not each.startswith(f"{agent}:")]
+        if others and choice == IGNORE:
+            choice = f"{agent}:{IGNORE}"
+        value = [*others, choice] if others else choice
+        return f"{json.dumps(str(entry), ensure_ascii=False)} = {json.dumps(value)}"
+
+
+def _find(style: Style, env: Mapping[str, str], folder: Path) -> ProjectProvider | None:
+    """Look in `folder` and those above it, short of the home, whose config is the user's own."""
+    home = Path(os.path.realpath(home_of(env)))
+    projects = [each for each in (*reversed(folder.parents), folder) if not home.is_relative_to(each)]
+    found = list(_provider_files(style, env, projects))
+    if not any(each.provider or each.commands for each in found):
+        return None
+    return ProjectProvider(style.agent_name, found)
+
+
+def _provider_files(style: Style, env: Mapping[str, str], projects: list[Path]) -> Iterator[ProviderFile]:
+    candidates = [(project, kind, name) for project in projects for kind in style.project for name in kind.files]
+    existing = [(project, kind, name) for project, kind, name in candidates if os.path.isfile(f"{project}/{name}")]
+    if not existing:
+        return
+    expander = Expander(env, acp=style.acp)
+    users_own = set(map(os.path.realpath, expander.expand(["{config}", *style.login.files, *style.login.watch])))
+    for project, kind, name in existing:
+        path = project / name
+        if os.path.realpath(path) in users_own:
+            continue
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise LocumError("limit", f"{path} is too large to read.")
+        try:
+            found = _provider_file(path, project, kind, expander.reader)
+        except (LocumError, RecursionError) as error:  # A parser's own words might quote a key.
+            raise LocumError("bad_input", f"{path} cannot be read.") from error
+        if found.values or found.commands:
+            yield found
+
+
+def _provider_file(path: Path, project: Path, kind: ProjectConfig, reader: Reader) -> ProviderFile:
+    content = reader.read_file(str(path), fill_in=False)
+    commands: list[str] = []
+    values = _without_commands(pick_keys(content, kind.provider + kind.beside), kind, commands, prefix="")
+    provider = pick_keys(values, kind.provider)
+    # Lists of models and their limits may lie beside a provider's address, and are no provider by themselves.
+    beside = {key for key, _ in entries(pick_keys(values, kind.beside))}
+    if all(key in beside or value in ("", None) for key, value in entries(provider)):
+        provider = {}
+    references = _references(values, str(path.parent), reader)
+    return ProviderFile(
+        path, project, kind=kind, values=values, provider=provider, commands=commands, references=references
+    )
+
+
+def _references(values: dict[str, Any], folder: str, reader: Reader) -> dict[str, str]:
+    """A project can change a file that its config refers to. The user's variables are not the project's to change."""
+    if not reader.references:
+        return {}
+    found = [match for _, value in entries(values) for match in reader.references.finditer(str(value))]
+    if len(found) > MAX_REFERENCES:
+        raise LocumError("limit", "It has too many references.")
+    return {match[0]: reader.resolve(match[0], folder) if match.groupdict().get("file") else "" for match in found}
+
+
+def _without_commands(values: dict[str, Any], kind: ProjectConfig, removed: list[str], prefix: str) -> dict[str, Any]:
+    kept = {}
+    for key, value in values.items():
+        dotted = f"{prefix}{key}"
+        if isinstance(value, dict):
+            if inner := _without_commands(value, kind, removed, f"{dotted}."):
+                kept[key] = inner
+            elif not value:
+                kept[key] = {}
+        elif any(_is_command(name, each, kind) for name, each in entries(value, dotted)):
+            removed.append(dotted)
+        else:
+            kept[key] = value
+    return kept
+
+
+def _is_command(key: str, value: Any, kind: ProjectConfig) -> bool:
+    # The project chose the key, so a `=` or a line break in it must not mislead a pattern.
+    line = f"{key.replace('=', '_')}={value}".replace("\n", " ")
+    return len(line) > MAX_ENTRY_CHARACTERS or any(pattern.match(line) for pattern in kind.commands)
+
+
+def _endpoint(key: str, value: Any) -> str | None:
+    """An address without its password and its query, either of which may be a key."""
+    found = ENDPOINT.match(value.strip()) if isinstance(value, str) else None
+    if not found or SECRET_NAME.search(key.rpartition(".")[2]):
+        return None
+    return Secrets().scrub(found["scheme"] + found["rest"])
+
+
+def _some_of(texts: list[str]) -> str:
+    """The project wrote these, so each is quoted and cut short."""
+    distinct = list(dict.fromkeys(texts))
+    shown = [json.dumps(_cut(text)) for text in distinct[:MAX_NAMED]]
+    more = f" and {len(distinct) - MAX_NAMED} more" if len(distinct) > MAX_NAMED else ""
+    return ", ".join(shown) + more
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= MAX_NAME_CHARACTERS else f"{text[:MAX_NAME_CHARACTERS]}..."
