@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import subprocess
 import sys
 import tomllib
 from pathlib import Path
@@ -103,3 +104,19 @@ async def test_a_style_in_one_file_passes_the_audit_and_answers(user, own, model
     asked = await user.run("ask", "--agent", "my-goose", READ_NOTE)
     assert NOTE in asked.stdout, asked.stderr
     assert not planted.leaks(model.requests)
+
+
+@pytest.mark.parametrize(("verdict", "status"), [("true", 0), ("false", 1), ('"maybe"', 1)])
+async def test_a_ci_step_exits_by_two_agents_verdicts_on_a_piped_diff(user, own, verdict, status):
+    own("claude", "codex", canaries=False)
+    git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    # The scripted model finds its line in the diff, so it answers only if the diff reached it.
+    for text in ("Nothing yet.", say(f'{{"approve": {verdict}, "reason": "It says so."}}')):
+        (user.project / "change.txt").write_text(text + "\n")
+        for arguments in (["init", "-q"], ["add", "change.txt"], ["commit", "-qm", "Change it"]):
+            subprocess.run([*git, *arguments], cwd=user.project, env=user.env, check=True)
+    user.env["PATH"] += f":{Path(sys.executable).parent}"
+    user.command = [str(EXAMPLES / "review_gate.sh")]
+    done = await user.run("HEAD~")
+    assert done.returncode == status, done.stdout + done.stderr
+    assert done.stdout.count("It says so.") == (0 if verdict == '"maybe"' else 2)

@@ -2,12 +2,16 @@
 
 import json
 import re
+import signal
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+import anyio
 import referencing
+from anyio import to_thread
 from jsonschema import Draft202012Validator, SchemaError, ValidationError
 from jsonschema.validators import validator_for
 from referencing.exceptions import Unresolvable
@@ -16,6 +20,7 @@ from referencing.jsonschema import DRAFT202012
 from locum.bridge.errors import LocumError
 
 MAX_SCHEMA_CHARACTERS = 100_000
+MAX_CHECK_SECONDS = 10
 MAX_FAULTS_NAMED = 5
 MAX_FAULT_CHARACTERS = 300
 CODE_FENCE = re.compile(r"^ *```[^\n`]*\n(.*?)\n *``` *\r?$", re.MULTILINE | re.DOTALL)
@@ -61,6 +66,19 @@ class AnswerSchema:
     def correction(self, misfit: Misfit) -> str:
         return f"Your answer cannot be used: {misfit.faults}\n\n{self.instruction}"
 
+    async def check(self, *messages: str) -> str | Misfit:
+        """As `extract`, while other calls go on."""
+        if '"pattern' not in self._compact:
+            return await to_thread.run_sync(self.extract, *messages, abandon_on_cancel=True)
+        # A regular expression can run for hours, and in a thread it would stop the whole server meanwhile.
+        with anyio.move_on_after(MAX_CHECK_SECONDS):
+            command = [sys.executable, "-P", "-m", __name__]
+            done = await anyio.run_process(command, input=json.dumps([self._compact, messages]).encode())
+            found = json.loads(done.stdout)
+            return found if isinstance(found, str) else Misfit(**found)
+        cause = f"Checking the answer against `schema` took over {MAX_CHECK_SECONDS} s."
+        raise LocumError("limit", cause, "Simplify the schema's patterns.")
+
     def extract(self, *messages: str) -> str | Misfit:
         """The JSON text of the first message that has any, if it fits."""
         for candidate in _candidates(messages):
@@ -104,3 +122,9 @@ def _check_references(schema: dict[str, Any]) -> None:
 
 def _bad_schema(fault: str) -> LocumError:
     return LocumError("bad_input", f"Bad `schema`: {fault}.", 'Give a whole JSON Schema, such as {"type": "object"}.')
+
+
+if __name__ == "__main__":
+    signal.alarm(2 * MAX_CHECK_SECONDS)  # In case the server is killed meanwhile.
+    schema_text, texts = json.load(sys.stdin)
+    json.dump(AnswerSchema(schema_text).extract(*texts), sys.stdout, default=vars)

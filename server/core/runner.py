@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
-from anyio import to_thread
 
 from locum.bridge.acp.answer import Answer
 from locum.bridge.acp.ending import TurnEnding
@@ -236,7 +235,7 @@ class TurnRunner:
         schema = turn.task.schema
         corrections = 0
         while schema and ending.status == "done":
-            found = await to_thread.run_sync(schema.extract, turn.steps.last_message, answer.final_text)
+            found = await schema.check(turn.steps.last_message, answer.final_text)
             if isinstance(found, str):
                 turn.accept_json(found)
                 break

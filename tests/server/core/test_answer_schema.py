@@ -76,3 +76,14 @@ async def test_a_cut_answer_is_not_sent_back(shared):
     result = await shared.ask(steps(["say", '{"safe": tr'], ["finish", "max_tokens"]), schema=VERDICT)
     assert result.status == "cut"
     assert "data" not in result.meta
+
+
+@pytest.mark.parametrize(("answer", "status"), [('"aaa"', "done"), ('"b"', "failed")])
+async def test_a_pattern_is_held_to(shared, answer, status):
+    assert (await shared.ask(steps(["say", answer]), schema={"pattern": "^a+$"})).status == status
+
+
+async def test_a_pattern_that_would_run_for_hours_stops_no_other_call(shared):
+    slow = await shared.ask(steps(["say", f'"{"a" * 60}b"']), schema={"pattern": "^(a+)+$"}, wait=1)
+    assert (await shared.ask("hello")).status == "done"
+    assert "Simplify" in (await shared.get(slow)).head
