@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 # An index of this size has about 2,500 files. Git looks at each one to count the changes.
 MAX_SMALL_INDEX_BYTES = 250_000
 # In a small repository git answers within a few milliseconds, so only a busy machine waits this long.
-SECONDS_IF_SMALL = 0.06
+SECONDS_IF_SMALL = 0.25
 SECONDS_IF_LARGE = 0.01
 MAX_ATTACHED_BYTES = 64_000
 # A fact that misses its deadline is still worked out, and is then cached for the next conversation.
