@@ -24,7 +24,7 @@ HEARTBEAT_SECONDS = 0.05
 GRACE_NANOSECONDS = 250_000_000
 MAX_SECONDS_IN_IGNORED_FOLDERS = 1
 # Nobody wants to be told that a test run has written these.
-CACHE_NAME = re.compile(r"(^|/)(__pycache__|\.\w+_cache|\.hypothesis)$")
+CACHE_NAME = re.compile(r"(^|/)(__pycache__|\.\w+_cache|\.hypothesis)(/|$)")
 
 
 @dataclass(frozen=True)
@@ -131,9 +131,11 @@ def record_late(marker: Path, git: LocalGit) -> Batch:
 def record_abandoned(git: LocalGit) -> None:
     """Record the commands of killed servers. The caller has taken the conversation's turn lock."""
     for marker in list_directory(git.storage.running_commands):
-        if marker.name.isdigit():
-            with locked(git.storage.update_lock):
+        with locked(git.storage.update_lock):
+            if marker.name.isdigit():
                 record_late(marker, git)
+            else:
+                marker.unlink(missing_ok=True)  # The kill came while it was being written, before its command.
 
 
 def record_abandoned_if_idle(git: LocalGit) -> None:

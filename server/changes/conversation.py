@@ -26,9 +26,10 @@ from locum.server.folder.paths import Folder
 
 SECONDS_TO_WAIT_FOR_TURN = 2
 NOTHING_TO_APPLY = "This conversation has no unapplied changes, and no undo to take back."
-APPLY_ADVICE = "Ask for the change again in a new draft, or have the user run `locum apply --markers` and resolve it."
-REDO_ADVICE = "Take those other changes back first, or have the user run `locum apply --markers` and resolve it."
-UNDO_ADVICE = "Take those later changes back first, or edit the files by hand; `locum diff` shows what to undo."
+APPLY_ADVICE = "Ask for the change again in a new draft, or have the user run `locum apply {id} --markers`."
+REDO_ADVICE = "Take those other changes back first, or have the user run `locum apply {id} --markers`."
+UNDO_ADVICE = "Take those later changes back first, or edit the files by hand; `locum diff {id}` shows what to undo."
+RUNNING_NOTE = "A command is running, and its changes are not shown yet."
 
 ResultT = TypeVar("ResultT")
 Action = Literal["applied", "undone", "redone"]
@@ -69,6 +70,10 @@ class ConversationChanges:
     def _diff(self) -> bytes:
         transaction.recover_all(self._storage.state_dir, self._git.env)
         commands.record_abandoned_if_idle(self._git)
+        heading = _as_comments([RUNNING_NOTE]) if list_directory(self._storage.running_commands) else b""
+        return heading + self._latest_patch()
+
+    def _latest_patch(self) -> bytes:
         unapplied = history.unapplied(self._storage)
         if unapplied.changed_files():
             return self._patch(unapplied.changes, unapplied.notes(is_draft=True))
@@ -78,15 +83,13 @@ class ConversationChanges:
         return b""
 
     def _patch(self, changes: list[Change], notes: list[str]) -> bytes:
-        """What the patch leaves out is said in comments above it, which `git apply` skips."""
         changes = [change for change in combine(changes, self._git) if change.touches_a_file]
         hidden = self._hidden_among(changes)
         comments = [f"Changed, but hidden and not shown: {name_some([name])}" for name in sorted(hidden)]
-        heading = "".join(f"# {comment}\n" for comment in (*comments, *notes))
         # `git apply` reads names from the top of the repository, and skips without a word those that lie elsewhere.
         place = self._folder.path.relative_to(top_above(str(self._folder.path)) or self._folder.path)
         shown = [replace(change, name=str(place / change.name)) for change in changes if change.name not in hidden]
-        return heading.encode() + patch.patch_to_apply(shown, self._git)
+        return _as_comments([*comments, *notes]) + patch.patch_to_apply(shown, self._git)
 
     def _hidden_among(self, changes: list[Change]) -> set[str]:
         rules = self._folder.snapshot()
@@ -161,7 +164,7 @@ class ConversationChanges:
             raise LocumError("not_allowed", cause, "Check its permissions.") from error
         if merged.conflicts and not markers:
             cause = f"The folder has other changes that clash in: {name_some(merged.conflicts)}. Nothing was written."
-            raise LocumError("conflict", cause, advice)
+            raise LocumError("conflict", cause, advice.format(id=self._storage.conversation))
         return merged
 
     def _commit(self, action: Action, merged: Plan, *, future: History, notes: list[str]) -> Result:
@@ -183,6 +186,11 @@ class ConversationChanges:
             conflicts=[printable(name) for name in merged.conflicts],
             notes=notes,
         )
+
+
+def _as_comments(notes: list[str]) -> bytes:
+    """What a patch leaves out is said above it, in lines that `git apply` skips."""
+    return "".join(f"# {note}\n" for note in notes).encode()
 
 
 async def has_unapplied_draft(state_dir: Path, conversation: str) -> bool:

@@ -158,7 +158,7 @@ class Storage:
 
     @property
     def turn_lock(self) -> Path:
-        """Shared by the turns that are changing files, and taken by an apply or an undo."""
+        """Shared by the turns that change the folder. Taken by one that changes the draft, an apply and an undo."""
         return self.path / "turn.lock"
 
     @property

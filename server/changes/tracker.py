@@ -1,5 +1,6 @@
 """Records every change that a turn, and the turns beneath it, make to one tree. It blocks, so it runs in a thread."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ from locum.server.changes.tree import IgnoreRules, Tree
 from locum.server.changes.versions import Change, UnsavableError, is_folder
 from locum.server.folder.paths import Folder
 
+SECONDS_TO_WAIT_FOR_DRAFT = 2
+
 
 @dataclass(eq=False)
 class Record:
@@ -30,6 +33,11 @@ class Record:
     """What this turn has added, after what a draft held before."""
     commands: list[Span] = field(default_factory=list)
     _turn_lock: Lock | None = None
+    _holding: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def is_draft(self) -> bool:
+        return self.log.path == self.git.storage.draft_log
 
     @property
     def is_held(self) -> bool:
@@ -37,11 +45,20 @@ class Record:
 
     def hold(self) -> None:
         """Keep applies and undos away from the conversation until `release`."""
-        if not self._turn_lock:
-            commands.record_abandoned_if_idle(self.git)
-            lock = Lock(self.git.storage.turn_lock)
+        with self._holding:
+            if not self._turn_lock:
+                commands.record_abandoned_if_idle(self.git)
+                self._turn_lock = self._take_turn_lock()
+
+    def _take_turn_lock(self) -> Lock:
+        """A draft has one tracker at a time, since a second would take the first one's changes for old ones."""
+        lock = Lock(self.git.storage.turn_lock)
+        if not self.is_draft:
             lock.share()
-            self._turn_lock = lock
+        elif not lock.try_take(SECONDS_TO_WAIT_FOR_DRAFT):
+            lock.release()
+            raise LocumError("busy", "Another turn is changing this draft.", "Try again when it has ended.")
+        return lock
 
     def release(self) -> None:
         if self._turn_lock:
@@ -83,8 +100,7 @@ class Tracker:
     @cached_property
     def tree(self) -> Tree:
         original = Tree.of(self._folder)
-        is_draft = self._record.log.path == self.git.storage.draft_log
-        return working_copy.tree_of_copy(original, self.git.storage) if is_draft else original
+        return working_copy.tree_of_copy(original, self.git.storage) if self._record.is_draft else original
 
     @cached_property
     def _snapshot(self) -> Snapshot:

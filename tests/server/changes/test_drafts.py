@@ -181,6 +181,13 @@ async def test_a_reviewer_sees_the_draft_and_does_not_hold_up_its_apply(project,
         assert (await conversation.changes.apply()).files == ["a"]
 
 
+async def test_two_separate_turns_cannot_change_one_draft_at_once(conversation, other):
+    async with conversation.turn(draft=True) as first, other.turn(draft=conversation) as second:
+        await first.run("touch a")
+        with pytest.raises(LocumError, match="Another turn is changing this draft"):
+            await second.run("touch b")
+
+
 async def test_a_folder_that_is_too_large_is_refused_before_anything_is_copied(project, conversation):
     project.put({"huge": ""})
     os.truncate(project.path / "huge", 3 * 10**9)

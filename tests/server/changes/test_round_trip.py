@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shutil
 import subprocess
 
@@ -35,13 +36,15 @@ def remove(path):
         path.unlink(missing_ok=True)
 
 
-def change_at_random(top, chance, count):
+def change_at_random(top, chance, count, *, only_adds=False):
     for _ in range(count):
         existing = sorted(path for path in top.rglob("*") if not path.relative_to(top).parts[0].startswith(".git"))
         folders = [top, *(path for path in existing if path.is_dir() and not path.is_symlink())]
         fresh = chance.choice(folders) / chance.choice(NAMES)
         path = chance.choice([fresh, *chance.sample(existing, k=min(1, len(existing)))])
         kind = chance.choice(["file", "file", "file", "folder", "folder", "link", "delete", "mode", "move"])
+        if only_adds and os.path.lexists(path):
+            continue
         if kind == "mode" and path in existing and not path.is_symlink():
             path.chmod(chance.choice(FOLDER_MODES if path.is_dir() else FILE_MODES))
         elif kind == "move" and path in existing and not os.path.lexists(fresh) and not fresh.is_relative_to(path):
@@ -72,7 +75,7 @@ def as_git_sees_it(found):
 @pytest.mark.parametrize("draft", [None, True])
 async def test_random_changes_go_in_and_out_exactly(project, conversation, picture, tmp_path, draft, seed):
     chance = random.Random(seed)
-    change_at_random(project.path, chance, 40)
+    change_at_random(project.path, chance, 100, only_adds=True)
     copy_without_empty_folders(project.path, tmp_path / "patched")
     if seed % 2:
         project.commit({})
@@ -96,3 +99,33 @@ async def test_random_changes_go_in_and_out_exactly(project, conversation, pictu
     assert picture(project.path, with_git=True) == before
     await conversation.changes.apply()
     assert picture(project.path) == after
+
+
+@pytest.mark.parametrize("seed", range(4))
+async def test_the_users_random_edits_between_the_agents_are_never_in_the_diff_or_undone(project, conversation, seed):
+    chance = random.Random(seed)
+    ending = chance.choice(["\n", "\r\n"])
+    original = "".join(f"<{number}>{ending}gap{ending}gap {number}{ending}" for number in range(12))
+    project.put({"a": original})
+    path = project.path / "a"
+    users_alone = original
+
+    def replace(old, new):
+        path.write_bytes(path.read_bytes().replace(old.encode(), new.replace("\n", ending).encode()))
+
+    async with conversation.turn() as turn:
+        for number in chance.sample(range(12), k=12):
+            old = f"<{number}>"
+            editor = chance.choice(["user", "tool", "command"])
+            new = "\n".join([f"{editor} {number}"] * chance.randint(1, 3))
+            if editor == "user":
+                replace(old, new)
+                users_alone = users_alone.replace(old, new.replace("\n", ending))
+            elif editor == "tool":
+                await turn.edit("a", old, new)
+            else:
+                async with turn.workspace.tracking_command():
+                    replace(old, new)
+    assert not re.search(rb"^[-+]user", await conversation.changes.diff(), re.MULTILINE)
+    await conversation.changes.undo()
+    assert path.read_bytes() == users_alone.encode()

@@ -129,6 +129,20 @@ async def test_an_undo_is_refused_while_a_turn_is_changing_files(conversation):
     assert caught.value.kind == "busy"
 
 
+async def test_a_diff_says_that_a_running_commands_changes_are_missing(conversation):
+    async with conversation.turn() as turn, turn.workspace.tracking_command():
+        assert (await conversation.changes.diff()).startswith(b"# A command is running")
+    assert await conversation.changes.diff() == b""
+
+
+async def test_a_file_in_a_folder_that_became_read_only_is_restored(project, conversation, picture):
+    project.put({"d/a": "one"})
+    before = picture(project.path)
+    await conversation.run("echo two > d/a; chmod 555 d")
+    await conversation.changes.undo()
+    assert picture(project.path) == before
+
+
 async def test_a_sub_agents_changes_are_its_own_and_those_of_the_turn_above(project, conversation, other):
     project.put({"sub/a": "one\n"})
     async with conversation.turn() as top, other.turn(parent=top, cwd="sub") as child:
@@ -167,6 +181,11 @@ async def test_changed_ignored_files_are_named_as_beyond_undo(project, conversat
     expected = ["Changes to ignored files cannot be undone: logs/a.log, build."]
     assert workspace.notes == expected
     assert (await conversation.changes.undo()).notes == expected
+
+
+async def test_a_cache_that_ignores_itself_is_not_worth_a_note(conversation):
+    workspace = await conversation.run("mkdir -p .pytest_cache/v; echo '*' > .pytest_cache/.gitignore")
+    assert (workspace.changed_files, workspace.notes) == ([], [])
 
 
 async def test_a_tracked_file_is_recorded_even_if_gitignore_matches_it(project, conversation):
