@@ -30,6 +30,8 @@ MAX_ENTRY_CHARACTERS = 10_000
 MAX_NAMED = 8
 MAX_NAME_CHARACTERS = 120
 ENDPOINT = re.compile(r"(?P<scheme>[a-zA-Z][\w+]*://)(?:[^/?#\\]*@)?(?P<rest>[^?#]*)")
+# A reply's header would not keep these as they are.
+UNUSUAL_SPACE = re.compile(r"[^\S ]|(?<= ) ")
 
 # By folder: `ignore`, `AGENT:ignore` or `AGENT:APPROVAL`.
 Choices = Mapping[Path, Sequence[str]]
@@ -146,20 +148,24 @@ class ProviderChoices:
         return None, None
 
     def _refusal(self, found: ProjectProvider, entry: Path, *, has_lapsed: bool) -> LocumError:
-        state = "It has changed since it was approved" if has_lapsed else "The user has not chosen whether to use it"
+        state = (
+            "The provider has changed since it was approved"
+            if has_lapsed
+            else "The user has not chosen whether to use this provider"
+        )
         cause = " ".join(filter(None, [found.describe(), found.left_out, f"{state}, so nothing was sent."]))
         ignoring = self._line(entry, found.agent, IGNORE)
         if not any(each.provider for each in found.files):
-            return LocumError("not_allowed", cause, f"To use their own provider instead, {self._add(ignoring)}")
+            return LocumError("not_allowed", cause, f"To go on with the user's own provider, {self._add(ignoring)}")
         approving = self._line(entry, found.agent, found.approval)
         advice = (
-            f"To use it, with their own login wherever it gives no key, {self._add(approving)}\n"
-            f"To use their own provider instead:\n{ignoring}"
+            f"To use it, {self._add(approving)}\nTo use the user's own provider instead:\n{ignoring}\n"
+            "An approved provider that names no key is sent the user's own."
         )
         return LocumError("not_allowed", cause, advice)
 
     def _add(self, line: str) -> str:
-        return f"the user puts this line under [project_provider] in {self.config_file}:\n{line}"
+        return f"the user must put this line under [project_provider] in {self.config_file}, and restart Locum:\n{line}"
 
     def _line(self, entry: Path, agent: str, choice: str) -> str:
         """The entry's whole line, which keeps the choices for other agents."""
@@ -167,7 +173,8 @@ class ProviderChoices:
         if others and choice == IGNORE:
             choice = f"{agent}:{IGNORE}"
         value = [*others, choice] if others else choice
-        return f"{json.dumps(str(entry), ensure_ascii=False)} = {json.dumps(value)}"
+        key = UNUSUAL_SPACE.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(str(entry), ensure_ascii=False))
+        return f"{key} = {json.dumps(value)}"
 
 
 def _find(style: Style, env: Mapping[str, str], folder: Path) -> ProjectProvider | None:

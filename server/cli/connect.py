@@ -13,6 +13,7 @@ from locum.server.connect.clients import known_clients
 from locum.server.connect.config_file import is_editable, snippet
 from locum.server.connect.entry import ServerEntry, server_command
 from locum.server.connect.register import client_state, notes_for, register
+from locum.server.connect.variables import named_by_agents
 
 REPORTS = {
     "added": "Added Locum to {file}. {start} {client} to use it.",
@@ -41,7 +42,7 @@ def _connect(alias: str, *, allow: Access | None, roots: list[Path], only_print:
     client = known_clients().clients[name]
     file = client.file(os.environ)
     command = server_command(client, allow, roots)
-    entry = ServerEntry(client, command, os.environ)
+    entry = ServerEntry(client, command, os.environ, named_by_agents(os.environ))
     # Only our part of the file is ever shown, since the user's part may hold keys.
     config = entry.added_to({})
     should_write = is_editable(file) and not only_print

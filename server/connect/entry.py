@@ -39,6 +39,8 @@ class ServerEntry:
     client: Client
     command: list[str]
     env: Mapping[str, str]
+    named_variables: Sequence[str] = ()
+    """The variables that the agents' own config names."""
 
     def added_to(self, document: dict[str, Any]) -> dict[str, Any]:
         """`document` with this entry added or brought up to date. All that the user put there is kept."""
@@ -81,7 +83,7 @@ class ServerEntry:
 
     def _needed_variables(self) -> list[str]:
         known = known_clients()
-        names = list(known.variables)
+        names = list(dict.fromkeys([*known.variables, *self.named_variables]))
         for name in sorted(self.env):
             if name not in names and any(fnmatchcase(name, pattern) for pattern in known.variables_if_set):
                 names.append(name)

@@ -1,6 +1,7 @@
 """From results to text: header lines, a blank line, then the answer exactly as it was given."""
 
 import json
+import re
 import time
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -19,6 +20,7 @@ from locum.server.tools.transcript import describe_usage, step_line
 
 MAX_ITEMS_LISTED = 30
 SILENCE_WORTH_EXPLAINING = 10
+CONFIG_LINE = re.compile(r'\n("/.*" = .*)')
 
 
 @dataclass(frozen=True)
@@ -173,7 +175,9 @@ def describe_size(files: int, *, added: int, removed: int) -> str:
 
 
 def _advice(advice: str) -> list[str]:
-    return [f"next: {advice}"] if advice else []
+    """A line for the user to paste into their config stands by itself."""
+    parts = filter(None, CONFIG_LINE.split(advice))
+    return [part if CONFIG_LINE.fullmatch(f"\n{part}") else f"next: {part}" for part in parts]
 
 
 def _quote_output(output: str) -> str:

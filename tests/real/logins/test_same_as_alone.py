@@ -77,7 +77,7 @@ SETUPS = [
         "a proxy and a key in its env file",
         {
             CODEX: codex(env_key="DESK_KEY"),
-            ".codex/.env": "HTTP_PROXY=PROXY\nHTTPS_PROXY=$HTTP_PROXY\nNO_PROXY=localhost\nexport DESK_KEY='made-up'\n",
+            ".codex/.env": "HTTP_PROXY=PROXY\nHTTPS_PROXY=${HTTP_PROXY}\nNO_PROXY=localhost\nDESK_KEY='made-up'\n",
         },
         sets_proxy=True,
     ),

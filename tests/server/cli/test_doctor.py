@@ -49,6 +49,38 @@ async def test_a_misspelt_variable_is_named(text):
     assert "LOCUM_ALOW" in text
 
 
+async def test_what_is_wrong_comes_first(text):
+    problems = text.partition("\n\n")[0]
+    assert problems.startswith("Problems:")
+    assert "no-such-program" in problems
+
+
+async def test_only_the_changed_settings_are_listed(text):
+    assert "max_depth\t3" in text
+    assert "max_turns" not in text
+
+
+async def test_the_sandboxs_self_test_is_shown(text, report):
+    assert f"sandbox: {report['sandbox']['state']}" in text
+
+
+async def test_a_healthy_set_up_is_said_to_be_so_first(user):
+    checked = await user.run("doctor")
+    assert checked.stdout.startswith("All is well.")
+    assert checked.returncode == 0
+
+
+@pytest.mark.parametrize("start", [0, 4096], ids=["its header", "a table"])
+async def test_a_damaged_store_is_named_as_such(user, start):
+    await user.run("ask", "Hello.")
+    with (user.state / "conversations.db").open("r+b") as store:
+        store.seek(start)
+        store.write(b"damage" * 1000)
+    checked = await user.run("doctor")
+    assert "conversations.db is damaged" in checked.stdout.partition("\n\n")[0]
+    assert checked.returncode == 1
+
+
 async def test_no_secret_is_shown(text, report):
     assert "made-up" not in text
     assert "made-up" not in str(report)

@@ -5,6 +5,8 @@ import sys
 import pytest
 import yaml
 
+from locum.bridge.system import files
+
 SERVE = ["-P", "-m", "locum.server", "serve"]
 
 
@@ -58,6 +60,34 @@ def test_codex_is_given_the_names_of_the_variables_that_agents_need(user):
     names = set(user.entry("codex")["env_vars"])
     assert {"LOCUM_SUB_AGENT", "ANTHROPIC_API_KEY", "GROQ_API_KEY", "HTTPS_PROXY", "XDG_CONFIG_HOME"} <= names
     assert "BANK_API_KEY" not in names
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        (".codex/config.toml", '[model_providers.desk]\nenv_key = "DESK_API_KEY"\n'),
+        (".config/opencode/opencode.jsonc", '{"provider": {"desk": {"options": {"apiKey": "{env:DESK_API_KEY}"}}}}'),
+        (".qwen/settings.json", '{"modelProviders": {"openai": [{"id": "large", "envKey": "DESK_API_KEY"}]}}'),
+        (".config/goose/custom_providers/desk.json", '{"api_key_env": "DESK_API_KEY"}'),
+        (".claude/settings.json", '{"apiKeyHelper": "echo $DESK_API_KEY"}'),
+    ],
+)
+def test_codex_is_given_a_variable_that_an_agents_config_names(user, file, text):
+    files.write_private(user.home / file, text)
+    user.connect("codex")
+    assert "DESK_API_KEY" in user.entry("codex")["env_vars"]
+
+
+def test_a_variable_that_only_an_agents_mcp_server_needs_is_not_passed_on(user):
+    server = '{"mcp": {"bank": {"headers": {"Authorization": "{env:BANK_API_KEY}"}}}}'
+    files.write_private(user.home / ".config/opencode/opencode.json", server)
+    user.connect("codex", BANK_API_KEY="made-up")
+    assert "BANK_API_KEY" not in user.entry("codex")["env_vars"]
+
+
+def test_another_agents_broken_config_does_not_keep_a_client_from_being_connected(user):
+    files.write_private(user.home / ".qwen/settings.json", "{broken")
+    assert "Added" in user.connect("codex").stdout
 
 
 def test_gemini_is_given_references_to_the_agents_keys_that_are_set(user):

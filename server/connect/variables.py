@@ -1,0 +1,27 @@
+"""The variables that the user's agents name in their own config, which a client must pass on."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+
+from locum.bridge.agents import logins
+from locum.bridge.agents.registry import configured_agents
+from locum.bridge.errors import LocumError
+from locum.server.settings import config_path, load_settings
+
+log = logging.getLogger(__name__)
+
+
+def named_by_agents(env: Mapping[str, str]) -> list[str]:
+    """A config that cannot be read is left for `locum doctor` to report."""
+    agents = configured_agents({}, None, config_path().parent)
+    with suppress(LocumError):
+        agents = configured_agents(load_settings().agents, None, config_path().parent)
+    names: list[str] = []
+    for agent in agents:
+        for style in agent.styles:
+            try:
+                names += logins.named_variables(style, {**env, **agent.config.env})
+            except LocumError as error:
+                log.debug("Cannot learn the variables of %s: %s", agent.name, error)
+    return sorted(set(names))
