@@ -11,6 +11,8 @@ from locum.server.audit.mock_model.script import call
 pytestmark = [pytest.mark.anyio, pytest.mark.real]
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+# With the scripted model, these pass on only the text that asks the model to say if it sees no image.
+DROP_A_TOOLS_IMAGE = {"copilot"}
 HISTORY = """
 git symbolic-ref HEAD refs/heads/main && git config user.name Test && git config user.email test@example.com
 echo start > a.py && git add -A && git commit -qm 'Start' && git branch topic
@@ -46,4 +48,6 @@ async def test_each_part_of_a_review_takes_one_call(agent, own, user, model):
     assert "Four were too few." in why
     assert "saw: 5 of 5 changed files" in review.head
     assert "The image 'pixel.png' follows" in model.requests[-1].text
+    if agent.style not in DROP_A_TOOLS_IMAGE:
+        assert PIXEL[:16] in model.requests[-1].text
     assert planted.leaks(model.requests) == []
