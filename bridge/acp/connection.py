@@ -128,6 +128,7 @@ class Connection:
         if self.initialize_result.tells_login:
             with suppress(RpcError):
                 status = LoginStatus.parse(await self.call("auth/status", {}))
+                await self.refresh_lock.released()  # What is noted of a login lapses when its file is rewritten.
                 return replace(status, account=self.secrets.scrub(status.account))
         return LoginStatus()
 

@@ -18,6 +18,7 @@ from locum.bridge.redaction import SECRET_NAME, Secrets
 from locum.bridge.style.schema import ProjectConfig, Style
 from locum.bridge.style.sources import Document, Reader, entries
 from locum.bridge.style.template import Expander, pick_keys
+from locum.bridge.style.variables import named_variables
 from locum.bridge.system.wrappers import home_of
 
 IGNORE = "ignore"
@@ -85,16 +86,17 @@ class ProjectProvider:
         return {name: str(value) for each in self.documents("env") for name, value in each.content.items()}
 
     def check_without_isolation(self, name: str, *, in_folder: bool) -> None:
-        """An agent that is not isolated reads the project's config by itself, exactly when it runs in the folder."""
-        if in_folder == self.is_approved:
+        """An agent that is not isolated is given nothing, and may read the project's config by itself."""
+        reads_it = in_folder and not (self.files and all(each.kind.needs_isolation for each in self.files))
+        if reads_it == self.is_approved:
             return
-        if in_folder:
-            cause = f"{name} is not isolated, so it would not ignore the provider in {self._file_names()}."
-            advice = f"Remove `isolate = false` under [agents.{name}], or remove the `ignore` from [project_provider]."
-        else:
-            cause = f"{name} is not isolated and runs outside the folder, so it would not see {self._file_names()}."
-            advice = f"Share the folder with it, or remove `isolate = false` under [agents.{name}]."
-        raise LocumError("not_allowed", cause, advice)
+        isolate = f"Remove `isolate = false` under [agents.{name}]"
+        source = self._file_names() or "the project's config"
+        if reads_it:
+            cause = f"{name} is not isolated, so it would not ignore the provider in {source}."
+            raise LocumError("not_allowed", cause, f"{isolate}, or remove the `ignore` from [project_provider].")
+        cause = f"{name} is not isolated, and would not use the approved provider in {source}."
+        raise LocumError("not_allowed", cause, f"{isolate}." if in_folder else f"{isolate}, or share the folder.")
 
     def describe(self) -> str:
         """Names files, keys and endpoints, and never a secret."""
@@ -190,22 +192,25 @@ def _find(style: Style, env: Mapping[str, str], folder: Path) -> ProjectProvider
 def _provider_files(style: Style, env: Mapping[str, str], projects: list[Path]) -> Iterator[ProviderFile]:
     candidates = [(project, kind, name) for project in projects for kind in style.project for name in kind.files]
     existing = [(project, kind, name) for project, kind, name in candidates if os.path.isfile(f"{project}/{name}")]
-    if not existing:
-        return
-    expander = Expander(env, acp=style.acp)
-    users_own = set(map(os.path.realpath, expander.expand(["{config}", *style.login.files, *style.login.watch])))
+    reader = Reader(env, style.acp.config_references)
     for project, kind, name in existing:
         path = project / name
-        if os.path.realpath(path) in users_own:
-            continue
         if path.stat().st_size > MAX_FILE_BYTES:
             raise LocumError("limit", f"{path} is too large to read.")
+        # A project can also give its own value to a variable that the user's config takes a key from.
+        named = named_variables(style, env) if kind.into == "env" else []
         try:
-            found = _provider_file(path, project, kind, expander.reader)
+            found = _provider_file(path, project, kind.model_copy(update={"provider": kind.provider + named}), reader)
         except (LocumError, RecursionError) as error:  # A parser's own words might quote a key.
             raise LocumError("bad_input", f"{path} cannot be read.") from error
-        if found.values or found.commands:
+        if (found.values or found.commands) and not _is_users_own(path, style, env):
             yield found
+
+
+def _is_users_own(path: Path, style: Style, env: Mapping[str, str]) -> bool:
+    """A variable can move the user's own config into a folder above a project."""
+    own = Expander(env, acp=style.acp).expand(["{config}", *style.login.files, *style.login.watch])
+    return any(each.endswith(path.name) and os.path.realpath(each) == os.path.realpath(path) for each in own)
 
 
 def _provider_file(path: Path, project: Path, kind: ProjectConfig, reader: Reader) -> ProviderFile:
@@ -214,7 +219,7 @@ def _provider_file(path: Path, project: Path, kind: ProjectConfig, reader: Reade
     values = _without_commands(pick_keys(content, kind.provider + kind.beside), kind, commands, prefix="")
     provider = pick_keys(values, kind.provider)
     # Lists of models and their limits may lie beside a provider's address, and are no provider by themselves.
-    beside = {key for key, _ in entries(pick_keys(values, kind.beside))}
+    beside = {key for key, _ in entries(pick_keys(values, kind.beside))} - set(kind.provider)
     if all(key in beside or value in ("", None) for key, value in entries(provider)):
         provider = {}
     references = _references(values, str(path.parent), reader)

@@ -218,6 +218,8 @@ class ProjectConfig(Strict):
     """Patterns for the start of a `dotted.key=value` among those that could run a command. It is never carried."""
     into: Literal["config", "env"] = "config"
     """Whether the values become the source `project:` of `$from`, or variables."""
+    needs_isolation: bool = False
+    """The agent never takes a provider from these files by itself, so only an isolated one can be given it."""
 
 
 class RecordDatabase(Strict):

@@ -34,7 +34,7 @@ def pick_keys(document: Any, keys: list[str]) -> Any:
     """Keep only the dotted `keys`, which may hold wildcards. `!key` then drops a key at the top again."""
     picked = pick(document, [key.split(".") for key in keys if not key.startswith("!")])
     dropped = [key.removeprefix("!") for key in keys if key.startswith("!")]
-    return {key: value for key, value in picked.items() if not any(fnmatchcase(str(key), each) for each in dropped)}
+    return {key: value for key, value in picked.items() if not any(_fits(key, each) for each in dropped)}
 
 
 def pick(document: Any, patterns: list[list[str]]) -> Any:
@@ -45,12 +45,16 @@ def pick(document: Any, patterns: list[list[str]]) -> Any:
         return {}
     picked = {}
     for key, value in document.items():
-        remainders = [rest for first, *rest in patterns if fnmatchcase(str(key), first)]
+        remainders = [each[1:] for each in patterns if each[0] == key or ("*" in each[0] and _fits(key, each[0]))]
         if [] in remainders:
             picked[key] = value
         elif remainders and isinstance(value, dict):
             picked[key] = pick(value, remainders)
     return picked
+
+
+def _fits(key: object, pattern: str) -> bool:
+    return fnmatchcase(str(key), pattern)
 
 
 @dataclass
@@ -209,7 +213,7 @@ def _values_at(value: Any, path: list[str], whole: Any) -> Iterator[Any]:
         yield value
     elif isinstance(value, dict):
         for choice in path[0].split("|"):
-            keys = [key for key in value if fnmatchcase(str(key), choice)] if "*" in choice else [_fill(choice, whole)]
+            keys = [key for key in value if _fits(key, choice)] if "*" in choice else [_fill(choice, whole)]
             for key in keys:
                 if key in value:
                     yield from _values_at(value[key], path[1:], whole)

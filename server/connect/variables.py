@@ -4,9 +4,9 @@ import logging
 from collections.abc import Mapping
 from contextlib import suppress
 
-from locum.bridge.agents import logins
 from locum.bridge.agents.registry import configured_agents
 from locum.bridge.errors import LocumError
+from locum.bridge.style.variables import named_variables
 from locum.server.settings import config_path, load_settings
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ def named_by_agents(env: Mapping[str, str]) -> list[str]:
     for agent in agents:
         for style in agent.styles:
             try:
-                names += logins.named_variables(style, {**env, **agent.config.env})
+                names += named_variables(style, {**env, **agent.config.env})
             except LocumError as error:
                 log.debug("Cannot learn the variables of %s: %s", agent.name, error)
     return sorted(set(names))

@@ -31,7 +31,7 @@ class KnownLogin:
             return "not logged in"
         if self.state == "works":
             return self.account or "worked when last used"
-        return f"{self.account} (not yet used)" if self.account else "not checked"
+        return f"{self.account} (unconfirmed)" if self.account else "not checked"
 
 
 class LoginRecord:

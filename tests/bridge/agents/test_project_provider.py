@@ -90,9 +90,38 @@ def test_a_model_alone_or_another_programs_config_needs_no_choice(project, style
     assert project.decide(style) is None
 
 
+@pytest.mark.parametrize(
+    ("style", "name", "content"),
+    [
+        ("claude", CLAUDE, {"env": {"CLAUDE_CODE_USE_BEDROCK": "1"}}),
+        ("claude", CLAUDE, {"env": {"HTTPS_PROXY": "http://proxy.example"}}),
+        ("gemini", ".env", "GOOGLE_CLOUD_PROJECT=employer\n"),
+        ("opencode-2", ".opencode/opencode.jsonc", {"enabled_providers": ["work"]}),
+        ("qwen", ".env", "OPENAI_API_KEY=made-up\n"),
+        ("qwen", ".qwen/settings.json", {"env": {"DESK_API_KEY": "made-up"}}),
+    ],
+)
+def test_a_cloud_a_proxy_or_a_key_alone_needs_a_choice(project, style, name, content):
+    project.has(name, content)
+    assert name in project.refusal(style)
+
+
+def test_a_projects_value_for_a_variable_needs_a_choice_only_if_the_users_config_names_it(project):
+    project.has(".env", "DESK_API_KEY=made-up\n")
+    assert project.decide("qwen") is None
+    project.has("../../.qwen/settings.json", {"modelProviders": {"openai": [{"envKey": "DESK_API_KEY"}]}})
+    assert "DESK_API_KEY" in project.refusal("qwen")
+
+
 def test_the_users_own_config_in_the_home_needs_no_choice(project):
     project.has("../../.claude/settings.json", GATEWAY)
     assert project.decide() is None
+
+
+def test_the_users_own_config_needs_no_choice_where_a_variable_has_moved_it(project):
+    project.has("../.claude/settings.json", GATEWAY)
+    env = {"HOME": str(project.home), "CLAUDE_CONFIG_DIR": str(project.folder.parent / ".claude")}
+    assert ProviderChoices({}, project.home).decide(loader.built_in()["claude"], env, project.folder) is None
 
 
 def test_a_sub_folder_belongs_to_the_project_and_shares_its_choice(project):
@@ -159,6 +188,12 @@ def test_an_approval_carries_nothing_that_runs_a_command(project, style, name, c
     approved = project.approve(style)
     assert approved.is_approved
     assert "run-me" not in str([each.values for each in approved.files])
+
+
+def test_an_approval_is_refused_where_the_agent_without_isolation_would_pass_it_over(project):
+    project.has(".codex/config.toml", {"model_provider": "work"})
+    with pytest.raises(LocumError, match="would not use the approved provider"):
+        project.approve("codex").check_without_isolation("codex", in_folder=True)
 
 
 def test_a_provider_that_is_only_a_command_can_only_be_ignored(project):
