@@ -59,18 +59,21 @@ def scratch_user():
 
 
 @asynccontextmanager
-async def real_user(style):
-    """A user with one pinned agent on their PATH, and the scripted model that their home names as its provider."""
+async def real_user(*styles):
+    """A user with pinned agents on their PATH, and the scripted model that their home names as the provider."""
     bins = await to_thread.run_sync(pinned.bins)
     async with scripted_model() as model:
         with scratch_user() as user, socket.socket() as refusing:
-            planted = plant(user.home.parent, [builtin_canaries(style)], model.url, provider_only=True)
-            user.env |= planted.env | {"PATH": f"{bins[style]}:{bins['node']}:/usr/bin:/bin"}
+            planted = plant(
+                user.home.parent, [builtin_canaries(style) for style in styles], model.url, provider_only=True
+            )
+            path = [str(bins[name]) for name in (*styles, "node")]
+            user.env |= planted.env | {"PATH": ":".join([*path, "/usr/bin", "/bin"])}
             # Agents that call home meet a proxy that refuses at once, with or without a network.
             refusing.bind(("127.0.0.1", 0))
             user.env["HTTPS_PROXY"] = f"http://127.0.0.1:{refusing.getsockname()[1]}"
             user.env["NO_PROXY"] = "127.0.0.1,localhost"
-            user.configure(agents={agent_of(style): {}})
+            user.configure(agents={agent_of(style): {} for style in styles})
             yield user, model
 
 

@@ -93,3 +93,30 @@ async def fill_store(user, count):
             await store.finish_turn(turn, conversation, outcome, steps=[], answer=conversation.id.encode() * 100)
             ids.append(conversation.id)
     return ids
+
+
+async def many_steps(options):
+    counts = options.steps, options.steps * 10
+    small, large = [await with_steps(count) for count in counts]
+    for (case, unit), value in small.items():
+        yield f"A turn of {counts[0]:,} and {counts[1]:,} steps: {case}", value, large[case, unit], unit
+
+
+async def with_steps(count):
+    """Each step is a call to read_file."""
+    with scratch_user() as user:
+        user.configure(max_steps=count)
+        (user.project / "note.txt").write_text("A note.")
+        async with user.stdio() as locum:
+            await say_back(locum)
+            prompt = harness.steps(*[["use", "read_file", {"path": "note.txt"}]] * count, ["say", "read"])
+            turn, result = await timed(locum.ask(prompt, wait=500))
+            checked(result, "read")
+            memory = peak([locum.process])
+        showing, log = await timed(user.run("log", result.conversation))
+        require(log.stdout.count(") -> ok") == count, result.head)
+    return {
+        ("the turn", "ms"): turn * 1000,
+        ("the server's peak memory", "MB"): memory,
+        ("`locum log ID`", "ms"): showing * 1000,
+    }

@@ -34,7 +34,7 @@ from common import (
     scratch_user,
     timed,
 )
-from growth import MAX_GROWTH, long_answers, stored_conversations
+from growth import MAX_GROWTH, long_answers, many_steps, stored_conversations
 
 from locum.server.audit.mock_model import script
 
@@ -193,7 +193,7 @@ def amount(value, unit):
 
 
 FIGURES = {"turn": turn_cost} | {part.__name__: part for part in (idle, shell, models, chain, resume, prompts, crowd)}
-GROWTH = {"answers": long_answers, "store": stored_conversations}
+GROWTH = {"answers": long_answers, "store": stored_conversations, "steps": many_steps}
 
 
 async def rows_of(parts, row, report, options):
@@ -226,4 +226,5 @@ if __name__ == "__main__":
     parser.add_argument("--agent", choices=pinned.STYLES, default="claude", help="the real agent")
     parser.add_argument("--answer-bytes", type=positive, default=MB, help="the smaller answer")
     parser.add_argument("--stored", type=positive, default=1000, help="the smaller number of stored conversations")
+    parser.add_argument("--steps", type=positive, default=1000, help="the smaller number of steps in a turn")
     sys.exit(anyio.run(main, parser.parse_args()))

@@ -24,6 +24,7 @@ METHOD_NOT_FOUND = {"code": -32601, "message": "Method not found"}
 NOT_LOGGED_IN = {"code": -32000, "message": "Authentication required"}
 
 writing = threading.Lock()
+overloaded = threading.Event()
 sessions = {}
 replies = {}
 
@@ -299,6 +300,10 @@ def initialize():
 def new_session(params):
     if "FAKE_LOGGED_OUT" in ENV:
         raise RpcError(NOT_LOGGED_IN)
+    if "FAKE_OVERLOADED" in ENV and not overloaded.is_set():
+        overloaded.set()
+        time.sleep(float(ENV["FAKE_OVERLOADED"]))
+        raise RpcError({"code": -32603, "message": "Internal service failure"})
     session = Session(uuid.uuid4().hex, params)
     sessions[session.id] = session
     return {"sessionId": session.id, **session.state()}

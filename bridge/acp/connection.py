@@ -26,6 +26,8 @@ from locum.bridge.system.process import supervised
 log = logging.getLogger(__name__)
 
 EXIT_WAIT_SECONDS = 0.5
+MAX_RETRIES_OF_OPENING = 3
+SLOW_FAILURE_SECONDS = 1
 _process_numbers = itertools.count(1)
 
 
@@ -122,6 +124,19 @@ class Connection:
             advice="Run it by hand to see what it waits for, or raise `start_timeout`.",
             output=self.stderr.tail(),
         )
+
+    async def open_session(self, method: str, params: Message) -> Message:
+        """As `call`. On a busy machine an agent can miss a deadline of its own, so a slow failure is tried again."""
+        for _ in range(MAX_RETRIES_OF_OPENING):
+            began = anyio.current_time()
+            try:
+                return await self.call(method, params)
+            except RpcError as error:
+                is_slow = anyio.current_time() - began >= SLOW_FAILURE_SECONDS
+                is_unexplained = error.is_internal and self.errors.at_start(error.error).kind == "agent_crashed"
+                if not (is_slow and is_unexplained):
+                    raise
+        return await self.call(method, params)
 
     async def login_status(self) -> LoginStatus:
         """What the agent says of its login, which may be nothing."""

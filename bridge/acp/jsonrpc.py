@@ -20,6 +20,7 @@ MAX_LINE_BYTES = 64 * 2**20
 MAX_TRACED_CHARACTERS = 4000
 # A stray print with no newline puts its text before the next message.
 OBJECT_START = re.compile(rb'\{\s*"')
+INTERNAL_ERROR_CODE = -32603
 METHOD_NOT_FOUND = {"code": -32601, "message": "Method not found"}
 
 Message = dict[str, Any]
@@ -37,6 +38,10 @@ class RpcError(Exception):
     @property
     def is_unknown_method(self) -> bool:
         return isinstance(self.error, dict) and self.error.get("code") == METHOD_NOT_FOUND["code"]
+
+    @property
+    def is_internal(self) -> bool:
+        return isinstance(self.error, dict) and self.error.get("code") == INTERNAL_ERROR_CODE
 
 
 class PendingRequest:

@@ -18,9 +18,6 @@ from locum.bridge.system.cache import Cache
 
 log = logging.getLogger(__name__)
 
-# Agents keep memory for sessions that are over, so a process takes only so many.
-MAX_SESSIONS_EVER = 128
-
 
 class ProcessState(Enum):
     """Whether a process takes new sessions."""
@@ -53,7 +50,7 @@ class PooledProcess:
     def takes_session(self, resuming: str | None) -> bool:
         if self._state is not ProcessState.OPEN or self.connection.has_ended:
             return False
-        if len(self._loaded) >= MAX_SESSIONS_EVER:
+        if len(self._loaded) >= self.connection.launch.agent.style.memory.max_sessions:
             return False
         if resuming not in self._loaded:
             return True

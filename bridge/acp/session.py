@@ -219,7 +219,7 @@ class Session:
         return params
 
     async def _create(self) -> OpenedSession:
-        opened = OpenedSession.parse(await self._connection.call("session/new", self._opening_params()))
+        opened = OpenedSession.parse(await self._connection.open_session("session/new", self._opening_params()))
         if not opened.id or self._process.has_loaded(opened.id):
             cause = f"{self.launch.agent.name} gave no session of its own."
             raise LocumError("agent_crashed", cause, "If its style sets `share`, remove that.")
@@ -245,7 +245,7 @@ class Session:
         self._process.mark_loaded(session_id)
         method = "session/resume" if abilities.can_resume else "session/load"
         try:
-            result = await self._connection.call(method, {"sessionId": session_id, **self._opening_params()})
+            result = await self._connection.open_session(method, {"sessionId": session_id, **self._opening_params()})
         except RpcError:
             return await self._fork(session_id) if abilities.can_fork else None
         self._listen(session_id)

@@ -253,6 +253,15 @@ class Install(Strict):
     """The program that this command adapts to ACP. A user who has it gets the adapter on first use."""
 
 
+class Memory(Strict):
+    """How the agent holds memory for its sessions, which decides how many of them Locum keeps warm."""
+
+    process_per_session: bool = False
+    """Each open session is a process of its own, so a conversation that its caller has moved on from is closed."""
+    max_sessions: int = Field(default=128, ge=1)
+    """Agents keep memory for sessions that are over, so one process takes only this many in its life."""
+
+
 class Style(Strict):
     """How to start one kind of agent, how to isolate it, and its quirks."""
 
@@ -280,6 +289,8 @@ class Style(Strict):
     """Where a project can choose another provider than the user's."""
     records: Records | None = None
     """Where the agent records its sessions. Without this, Locum deletes one by asking the agent, if that is offered."""
+    memory: Memory = Field(default_factory=Memory)
+    """How the agent holds memory for its sessions."""
     install: Install | None = None
     """How `locum install` fetches the agent."""
     places: list[str] = []

@@ -39,6 +39,7 @@ class Cache:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
         self._locks: dict[str, anyio.Lock] = {}
+        self._failed_at: dict[str, float] = {}
 
     def get(self, key: str, max_age: float = math.inf) -> Any:
         """The value under `key`, or None if there is none that is younger than `max_age` seconds."""
@@ -58,12 +59,18 @@ class Cache:
             log.debug("Cannot write to the cache: %s", error)
 
     async def remember(self, key: str, produce: Callable[[], Awaitable[Any]], max_age: float = math.inf) -> Any:
-        """The value under `key`, produced once however many ask at the same time."""
+        """The value under `key`, produced once however many ask at the same time.
+
+        If `produce` gives None, so do the calls that waited for it, and a later one tries again.
+        """
+        asked_at = time.monotonic()
         async with self._locks.setdefault(key, anyio.Lock(fast_acquire=True)):
             value = self.get(key, max_age)
-            if value is None:
+            if value is None and self._failed_at.get(key, -math.inf) < asked_at:
                 value = await produce()
                 self.put(key, value)
+                if value is None:
+                    self._failed_at[key] = time.monotonic()
             return value
 
     def _path(self, key: str) -> Path:

@@ -54,6 +54,7 @@ class LazyCommands(TyperGroup):
         return super().resolve_command(ctx, args)
 
     def _load(self, name: str) -> None:
+        _build_models_on_first_use()
         module = importlib.import_module(f"{__name__}.{name}")
         single = typer.Typer(add_completion=False, **TYPER_OPTIONS)
         single.command(name)(getattr(module, name))
@@ -61,6 +62,13 @@ class LazyCommands(TyperGroup):
         # --verbose is taken after the command's name as well as before it.
         command.params += [option for option in self.params if option.name == "verbose"]
         self.add_command(command)
+
+
+def _build_models_on_first_use() -> None:
+    """The MCP library declares hundreds of models, of which a run uses a few. This process is ours to configure."""
+    from pydantic import BaseModel
+
+    BaseModel.model_config["defer_build"] = True
 
 
 def _print_version(wanted: bool) -> None:

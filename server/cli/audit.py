@@ -61,12 +61,16 @@ def to_document(comparison: Comparison, *, with_requests: bool = False) -> dict[
     }
 
 
-def show(comparisons: list[Comparison], *, with_requests: bool = False) -> None:
+def show_table(comparisons: list[Comparison]) -> None:
     rows = []
     for each in comparisons:
         rows.append(_row(each.agent.name, "as it is", each.as_it_is))
         rows.append(_row(each.agent.name, "isolated", each.isolated))
     out_table(HEADINGS, rows)
+
+
+def show(comparisons: list[Comparison], *, with_requests: bool) -> None:
+    show_table(comparisons)
     for each in comparisons:
         _show_run(f"{each.agent.name}, as it is", each.as_it_is, with_requests)
         _show_run(f"{each.agent.name}, isolated", each.isolated, with_requests)

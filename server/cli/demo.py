@@ -18,29 +18,30 @@ from locum.server.audit.run import Comparison
 from locum.server.audit.temp_home import temp_home
 from locum.server.cli import audit, log
 from locum.server.cli.output import AsJson, err, live_status, out, out_json
-from locum.server.core.requests import AskRequest
+from locum.server.core.requests import AskRequest, TurnResult
 from locum.server.settings import load_settings
 from locum.server.store.records import ConversationTree
+from locum.server.tools.replies import render_header
 
 FILE = "greeting.txt"
-LINE = "Hello from two agents down."
-INTRODUCTION = """\
-The agents and the server in this demo are real. The model is scripted: it follows the lines in its prompt.
-So this needs no login and costs nothing, and it all runs in a temporary home.
-"""
+TYPO = "Helo, world."
+FIXED = "Hello, world."
+INTRODUCTION = "The agents are real, and run in a temporary home. The model is scripted, so this needs no login."
 
 
 @dataclass(frozen=True)
 class Demo:
     """What the demo has to show."""
 
-    answer: str
+    result: TurnResult
+    patch: str
+    file_afterwards: str
     tree: ConversationTree
     audits: list[Comparison]
 
 
 def demo(as_json: AsJson = False) -> None:
-    """Watch one real agent delegate to another, on a scripted model. It needs no login.
+    """Watch one real agent fix a file in a draft and another review it, on a scripted model. It needs no login.
 
     Example: locum demo
     """
@@ -51,8 +52,9 @@ def demo(as_json: AsJson = False) -> None:
     with live_status(lambda: f"{progress.doing} ({progress.silence:.0f} s)"):
         shown = anyio.run(_run, registry, progress)
     if as_json:
+        turn = render_header(shown.result).meta | {"answer": shown.result.answer.data.decode(), "diff": shown.patch}
         audits = [audit.to_document(each) for each in shown.audits]
-        out_json({"answer": shown.answer, "tree": log.to_document(shown.tree), "audits": audits})
+        out_json(turn | {"tree": log.to_document(shown.tree), "audits": audits})
     else:
         _show(shown)
     raise typer.Exit(0 if all(each.passed for each in shown.audits) else 1)
@@ -60,13 +62,20 @@ def demo(as_json: AsJson = False) -> None:
 
 def _show(shown: Demo) -> None:
     lead, helper = (each.agent.name for each in shown.audits)
-    out(f"1. We asked {lead} to have {helper} read {FILE}. Who asked whom:\n")
-    log.show_trees([shown.tree])
-    out(f"\n{lead} answered with what {helper} told it:\n")
-    out(textwrap.indent(shown.answer, "    "))
-    out("\n2. What each model was sent for one trivial ask, in a home planted with canaries:\n")
-    audit.show(shown.audits)
-    out("\nNext: `locum doctor` checks your own agents, and `locum connect` registers Locum in your client.")
+    [review] = shown.tree.children
+    out(f"\n1. {lead} fixed a typo in a private draft. Its header has a receipt of what it saw:")
+    _quote(render_header(shown.result).head)
+    out(f"\n2. It asked {helper} for a review, which has a receipt too:")
+    _quote(render_header(TurnResult(review.conversation, review.outcomes[-1])).head)
+    out(f"\n3. This is the draft. Until it is applied, the folder's {FILE} says {shown.file_afterwards!r}")
+    _quote(shown.patch[shown.patch.index("@@") :])
+    out("\n4. What each model was sent for one trivial ask, in a home planted with canaries:")
+    audit.show_table(shown.audits)
+    out("Next: `locum doctor` checks your own agents, and `locum connect` registers Locum in your client.")
+
+
+def _quote(text: str) -> None:
+    out(textwrap.indent(text.rstrip("\n"), "    "))
 
 
 async def _run(registry: AgentRegistry, progress: Progress) -> Demo:
@@ -76,13 +85,25 @@ async def _run(registry: AgentRegistry, progress: Progress) -> Demo:
         configured.append(ConfiguredAgent(style.agent_name, AgentConfig(command=[str(program)]), [style]))
     lead, helper = [await registry.prepare(each, progress) for each in configured]
 
-    progress.report(f"{lead.name} is asking {helper.name}")
+    progress.report(f"{lead.name} is working, and asking {helper.name}")
     async with temp_home([lead, helper], registry.cache, isolated=True) as home:
-        (home.planted.project / FILE).write_text(LINE + "\n")
-        prompt = script.call("locum:ask_agent", agent=helper.name, prompt=script.call("locum:read_file", path=FILE))
-        result = await home.ask(AskRequest(prompt, agent=lead.name))
+        file = home.planted.project / FILE
+        file.write_text(TYPO + "\n")
+        result = await home.ask(AskRequest(_prompt(helper.name), agent=lead.name, draft=True))
+        answer = result.answer.data.decode()
+        if f"+{FIXED}" not in answer:
+            raise result.outcome.to_error() or LocumError("model_error", "The demo got a wrong answer.", output=answer)
+        patch = await home.service.changes.diff(home.caller, result.conversation)
         [tree] = await home.service.store.trees([result.conversation])
-    answer = result.answer.data.decode()
-    if LINE not in answer:
-        raise result.outcome.to_error() or LocumError("model_error", "The demo got a wrong answer.", output=answer)
-    return Demo(answer, tree, [await audit.examine(registry, each, progress) for each in configured])
+        file_afterwards = file.read_text().strip()
+    audits = [await audit.examine(registry, each, progress) for each in configured]
+    return Demo(result=result, patch=patch.decode(), file_afterwards=file_afterwards, tree=tree, audits=audits)
+
+
+def _prompt(reviewer: str) -> str:
+    lines = [
+        script.call("locum:read_file", path=FILE),
+        script.call("locum:edit_file", path=FILE, old=TYPO, new=FIXED),
+        script.call("locum:ask_agent", agent=reviewer, prompt=script.call("locum:show_changes")),
+    ]
+    return "\n".join(lines)

@@ -99,6 +99,8 @@ class PooledSession:
         self.session = Session.reserve(processes, spec.launch, server=server, access=spec.grant.access, resume=resume)
         self.state = SessionState.RESERVED
         self.last_turn: int | None = None
+        self.one_off_ended: float | None = None
+        """When its turn ended, if that was its conversation's first."""
         self._turn: Turn | None = None
         self._opened_or_closed = anyio.Event()
         self._idle_timer = anyio.CancelScope()
@@ -217,6 +219,7 @@ class SessionPool:
 
     @asynccontextmanager
     async def _use(self, spec: SessionSpec, progress: Progress, claim: Claim | None) -> AsyncIterator[PooledSession]:
+        began = anyio.current_time()
         resume = claim.resume if claim else None
         pooled = self._take_idle(spec, claim) if claim else None
         if not pooled and not resume:
@@ -237,7 +240,7 @@ class SessionPool:
             if pooled.state is SessionState.OPEN:
                 self._prewarm(spec)
             if claim and pooled.is_usable:
-                self._mark_idle(claim.conversation, pooled)
+                self._mark_idle(claim, pooled, began)
             else:
                 self._close(pooled)
 
@@ -284,12 +287,25 @@ class SessionPool:
         self._by_token[pooled.token] = pooled
         return pooled
 
-    def _mark_idle(self, conversation: str, pooled: PooledSession) -> None:
-        self._idle[conversation] = pooled
+    def _mark_idle(self, claim: Claim, pooled: PooledSession, began: float) -> None:
+        is_first_turn = claim.last_turn is None
+        pooled.one_off_ended = anyio.current_time() if is_first_turn else None
+        if is_first_turn and pooled.spec.launch.agent.style.memory.process_per_session:
+            self._close_one_offs(pooled.spec.agent_name, ended_before=began)
+        self._idle[claim.conversation] = pooled
         self._tasks.start_soon(self._close_when_idle, pooled, pooled.start_idle_timer())
-        same_agent = [each for each in self._idle.values() if each.spec.agent_name == pooled.spec.agent_name]
+        same_agent = self._idle_with(pooled.spec.agent_name)
         if len(same_agent) > self._settings.max_idle:
             self._close(same_agent[0])
+
+    def _close_one_offs(self, agent_name: str, *, ended_before: float) -> None:
+        """Their caller has read the answer and begun another conversation. Those asked side by side all stay."""
+        for pooled in self._idle_with(agent_name):
+            if pooled.one_off_ended is not None and pooled.one_off_ended <= ended_before:
+                self._close(pooled)
+
+    def _idle_with(self, agent_name: str) -> list[PooledSession]:
+        return [pooled for pooled in self._idle.values() if pooled.spec.agent_name == agent_name]
 
     def _prewarm(self, spec: SessionSpec) -> None:
         """Open a spare. Without isolation that would run the user's hooks, and load files that may yet change."""

@@ -154,10 +154,12 @@ async def test_the_audit_is_given_none_of_the_users_keys(user):
 
 
 @real
-async def test_the_demo_shows_a_delegation_and_both_audits(user, agent_bins):
+async def test_the_demo_shows_a_draft_its_receipts_and_both_audits_in_one_screen(user, agent_bins):
     user.config.unlink()
     user.env |= {"LOCUM_CACHE_DIR": str(CACHE.directory), "PATH": f"{agent_bins['node']}:/usr/bin:/bin"}
     done = await user.run("demo")
     assert done.returncode == 0, done.stderr
-    for words in ("scripted", "└─ copilot", "Hello from two agents down.", "claude\tas it is", "copilot\tisolated"):
+    draft = ("draft: 1 file, +1 -1", "+Hello, world.", "says 'Helo, world.'", "saw: 1 of 1 changed file")
+    for words in ("scripted", *draft, "claude\tas it is", "copilot\tisolated"):
         assert words in done.stdout
+    assert len(done.stdout.splitlines()) <= 35

@@ -5,7 +5,7 @@ import signal
 
 import psutil
 import pytest
-from harness import alive, fake, steps, until
+from harness import alive, changed_style, fake, steps, until
 
 pytestmark = pytest.mark.anyio
 REPORT = steps("report")
@@ -110,3 +110,50 @@ async def test_however_the_server_ends_no_descendant_is_left(user, ending):
             os.killpg(locum.process.pid, ending)
             await until(lambda: not alive(family), seconds=3)
     await until(lambda: not alive(family), seconds=3)
+
+
+def with_memory(user, **memory):
+    """A fake agent whose style has that `memory` section, and the file of what it is sent."""
+    log = user.home / "log"
+    style = changed_style(user, lambda style: style.update(memory=memory))
+    user.configure(agents={"fake": fake(style=style, log=log)})
+    return log
+
+
+async def test_a_costly_session_is_closed_once_its_caller_has_moved_on_but_not_after_a_follow_up(user):
+    log = with_memory(user, process_per_session=True)
+    async with user.stdio() as locum:
+        followed = await locum.ask("hello")
+        await locum.follow(followed, "again")
+        one_off = await locum.ask("hello")
+        last = await locum.ask("hello")
+        log.write_text("")
+        await locum.follow(followed, "again")
+        await locum.follow(last, "again")
+        assert sent(log, "session/load") == 0
+        assert len((await locum.follow(one_off, REPORT)).report["history"]) == 2
+        assert sent(log, "session/load") == 1
+
+
+async def test_costly_sessions_that_were_asked_side_by_side_all_stay_open(user, tmp_path):
+    log = with_memory(user, process_per_session=True)
+    waiting = steps(["say", "A"], ["wait_for", str(tmp_path / "gate")])
+    async with user.stdio() as locum:
+        running = [await locum.begin(waiting, "answering") for _ in range(3)]
+        (tmp_path / "gate").touch()
+        log.write_text("")
+        for each in [await locum.get(each) for each in running]:
+            await locum.follow(each, "again")
+    assert sent(log, "session/load") == 0
+
+
+async def test_a_process_takes_only_as_many_sessions_as_its_style_says(user):
+    with_memory(user, max_sessions=1)
+    async with user.stdio() as locum:
+        pids = {(await locum.ask(REPORT)).report["pid"] for _ in range(3)}
+    assert len(pids) == 3
+
+
+async def test_a_session_that_fails_slowly_to_open_is_tried_again(user):
+    user.configure(agents={"fake": fake(isolate=False, overloaded=1.1)})
+    assert (await user.run("ask", "hello")).returncode == 0
