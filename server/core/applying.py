@@ -1,5 +1,7 @@
 """Showing, applying and undoing a conversation's changes, for a caller that may. This needs no running server."""
 
+import os
+
 from locum.bridge.errors import LocumError
 from locum.server.changes.conversation import ConversationChanges, Result, has_unapplied_draft
 from locum.server.core import lookup
@@ -59,6 +61,9 @@ class Changes:
         if conversation.draft and not conversation.owns_draft:
             advice = "show_changes shows that draft." if caller.is_sub_agent else f"Name {conversation.draft} instead."
             raise LocumError("bad_input", f"{conversation.id} works in the draft of {conversation.draft}.", advice)
+        if not caller.draft and not os.path.isdir(conversation.folder):
+            cause = f"The folder of {conversation.id}, {conversation.folder}, is gone."
+            raise LocumError("bad_input", cause, "Make it again, or move it back. The changes are kept.")
         folder = enter(caller.roots, conversation.folder)
         return ConversationChanges(
             folder, state_dir=self._state_dir, env=users_environment(), conversation=conversation.id

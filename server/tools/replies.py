@@ -159,12 +159,12 @@ def _changes_lines(result: TurnResult, reader: Reader) -> list[str]:
     size = describe_size(len(outcome.changed_files), added=outcome.lines_added, removed=outcome.lines_removed)
     see = to_see_diff(conversation.id, reader)
     if conversation.draft and not conversation.owns_draft:
-        return [f"draft: that of {conversation.draft}, {size}"]
+        return [f"draft: that of {conversation.draft}, {size}"] if outcome.changed_files else []
     if result.awaits_apply:
         state = f"{size}, not applied" if outcome.changed_files else "not applied"
         return [f"draft: {state}", f"next: {see} shows it, and {to_apply(conversation.id, reader)} applies it"]
     if outcome.is_draft:
-        return ["draft: nothing to apply"]
+        return [] if outcome.error else ["draft: nothing to apply"]
     if outcome.changed_files:
         return [f"diff: {size}; {see} shows it, and {to_apply(conversation.id, reader, undo=True)} takes it back"]
     return []

@@ -64,3 +64,15 @@ async def test_forgetting_a_draft_by_its_id_deletes_its_files(user, draft):
     assert [path for path in user.state.rglob("*") if draft in path.name]
     await user.run("forget", draft)
     assert not [path for path in user.state.rglob("*") if draft in path.name]
+
+
+async def test_a_draft_outlasts_its_folder(user):
+    part = user.project / "part"
+    part.mkdir()
+    write = steps(["call", "write_file", {"path": "new.txt", "content": "new"}])
+    await user.run("ask", "--draft", "--cwd", part, write)
+    part.rmdir()
+    assert "Make it again" in (await user.run("apply", "last")).stderr
+    part.mkdir()
+    await user.run("apply", "last")
+    assert (part / "new.txt").read_text() == "new"
