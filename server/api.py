@@ -16,7 +16,7 @@ from locum.bridge.system.cache import Cache
 from locum.bridge.usage import Usage
 from locum.server import logs
 from locum.server.audit.gate import require_isolation
-from locum.server.changes import conversation as changes
+from locum.server.changes.conversation import Applied
 from locum.server.core.caller import Caller, top_level_caller
 from locum.server.core.models import AgentState, ModelList
 from locum.server.core.requests import TurnResult
@@ -27,7 +27,6 @@ from locum.server.store.receipt import Receipt
 from locum.server.tools.delegation import AskAgent
 
 StrPath = str | os.PathLike[str]
-Applied = changes.Result
 
 
 def users_agents(settings: Settings) -> AgentRegistry:

@@ -1,9 +1,10 @@
-"""Reading config files as people save them, and writing any file in one step."""
+"""Reading config files as people save them, and writing, listing and removing any file."""
 
 import json
 import os
 import secrets
 import shutil
+import stat
 import sys
 import tomllib
 from contextlib import suppress
@@ -72,6 +73,27 @@ def make_private(directory: Path) -> None:
         directory.mkdir(mode=0o700, exist_ok=True)
 
 
+def create(path: Path, data: bytes, *, mode: int | None, owner: tuple[int, int] | None, sync: bool) -> None:
+    """Write a file that does not exist yet.
+
+    Without `mode`, the file's permissions follow the umask. `owner` is a user id and a group id, which are set
+    if the system allows it. With `sync`, the data has reached the disk when this returns.
+    """
+    # A file that is to be private must not be open to others even while it is being written.
+    first_mode = 0o666 if mode is None else 0o600
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, first_mode)
+    with open(descriptor, "wb") as file:
+        file.write(data)
+        file.flush()
+        if owner is not None:
+            with suppress(OSError):
+                os.fchown(descriptor, *owner)
+        if mode is not None:
+            os.fchmod(descriptor, mode)  # This comes second, as a change of owner clears the setuid bit.
+        if sync:
+            os.fsync(descriptor)
+
+
 def write_atomically(
     path: Path,
     data: bytes,
@@ -83,25 +105,12 @@ def write_atomically(
 ) -> None:
     """Write `path` in one step, so that no reader sees a part of it. Its folder must exist.
 
-    Without `mode`, the file's permissions follow the umask. `owner` is a user id and a group id, which are set
-    if the system allows it. With `sync`, the data reaches the disk before the file takes its name.
     With `replace=False`, a file that is already there is left alone, so the first of several writers wins.
+    The other options are those of `create`.
     """
     temporary = path.with_name(f".locum-{secrets.token_hex(8)}")
-    # A file that is to be private must not be open to others even while it is being written.
-    first_mode = 0o666 if mode is None else 0o600
-    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, first_mode)
     try:
-        with open(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            if owner is not None:
-                with suppress(OSError):
-                    os.fchown(descriptor, *owner)
-            if mode is not None:
-                os.fchmod(descriptor, mode)  # This comes second, as a change of owner clears the setuid bit.
-            if sync:
-                os.fsync(descriptor)
+        create(temporary, data, mode=mode, owner=owner, sync=sync)
         if replace:
             os.replace(temporary, path)
         else:
@@ -128,3 +137,30 @@ def remove(path: Path) -> None:
         shutil.rmtree(path, ignore_errors=True)
     else:
         path.unlink(missing_ok=True)
+
+
+def remove_tree(path: Path) -> None:
+    """Delete a directory, even one in which a command has left read-only folders."""
+    shutil.rmtree(path, ignore_errors=True)
+    for parent, folders, _ in os.walk(path):
+        for folder in (Path(parent, name) for name in folders):
+            if not folder.is_symlink():
+                folder.chmod(stat.S_IRWXU)
+    with suppress(FileNotFoundError):
+        shutil.rmtree(path)
+
+
+def size_of(path: Path) -> int:
+    """The size of a file, or 0 if there is none."""
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
+def list_directory(path: Path) -> list[Path]:
+    """The entries of a directory in order, or none if it is not there."""
+    try:
+        return sorted(path.iterdir())
+    except (FileNotFoundError, NotADirectoryError):
+        return []

@@ -11,16 +11,21 @@ from typing import Literal, TypeVar
 from anyio import to_thread
 
 from locum.bridge.errors import LocumError, disk_error
-from locum.server.changes import commands, history, patch, transaction
-from locum.server.changes.change_log import Batch, ChangeLog, name_some, printable
+from locum.bridge.system.files import list_directory, remove_tree
+from locum.bridge.system.locks import locked_if_free
+from locum.bridge.wording import some_files, valid_text
 from locum.server.changes.git import LocalGit
-from locum.server.changes.history import Done, DraftPosition, History, Undone
-from locum.server.changes.known_files import KnownFiles
-from locum.server.changes.merge import combine
-from locum.server.changes.patch import ChangeSize
-from locum.server.changes.plan import Plan, passes_only_folders, plan
-from locum.server.changes.storage import Storage, list_directory, locked_if_free, remove_tree, writing_to_folders
-from locum.server.changes.versions import Change, backwards
+from locum.server.changes.merging import patch, transaction
+from locum.server.changes.merging.merge import combine
+from locum.server.changes.merging.patch import ChangeSize
+from locum.server.changes.merging.plan import Plan, passes_only_folders, plan
+from locum.server.changes.stored import history
+from locum.server.changes.stored.change_log import Batch, ChangeLog
+from locum.server.changes.stored.history import Done, DraftPosition, History, Undone
+from locum.server.changes.stored.known_files import KnownFiles
+from locum.server.changes.stored.storage import Storage, writing_to_folders
+from locum.server.changes.stored.versions import Change, backwards
+from locum.server.changes.tracking import commands
 from locum.server.folder.git.layout import top_above
 from locum.server.folder.paths import Folder
 
@@ -36,7 +41,7 @@ Action = Literal["applied", "undone", "redone"]
 
 
 @dataclass(frozen=True)
-class Result:
+class Applied:
     """What an apply or an undo did to the folder."""
 
     action: Action
@@ -59,11 +64,11 @@ class ConversationChanges:
         """A patch of what the draft holds that is not applied, or else of what the next undo would take back."""
         return await _in_thread(self._diff)
 
-    async def apply(self, *, markers: bool = False) -> Result:
+    async def apply(self, *, markers: bool = False) -> Applied:
         """Merge the draft into the folder, or put back what the last undo took away."""
         return await _in_thread(partial(self._apply, markers=markers))
 
-    async def undo(self) -> Result:
+    async def undo(self) -> Applied:
         """Take back the conversation's last change to the folder that is still there."""
         return await _in_thread(self._undo)
 
@@ -85,7 +90,7 @@ class ConversationChanges:
     def _patch(self, changes: list[Change], notes: list[str]) -> bytes:
         changes = [change for change in combine(changes, self._git) if change.touches_a_file]
         hidden = self._hidden_among(changes)
-        comments = [f"Changed, but hidden and not shown: {name_some([name])}" for name in sorted(hidden)]
+        comments = [f"Changed, but hidden and not shown: {some_files([name])}" for name in sorted(hidden)]
         # `git apply` reads names from the top of the repository, and skips without a word those that lie elsewhere.
         place = self._folder.path.relative_to(top_above(str(self._folder.path)) or self._folder.path)
         shown = [replace(change, name=str(place / change.name)) for change in changes if change.name not in hidden]
@@ -100,7 +105,7 @@ class ConversationChanges:
             name for name in hidden if passes_only_folders(self._folder.path, name) or not rules_for_names.shows(name)
         }
 
-    def _apply(self, *, markers: bool) -> Result:
+    def _apply(self, *, markers: bool) -> Applied:
         with self._exclusively() as past:
             batches = ChangeLog(self._storage.draft_log).read()
             unapplied = past.unapplied(batches)
@@ -113,19 +118,19 @@ class ConversationChanges:
                 raise LocumError("bad_input", cause, "Ask with `draft` to get changes that wait to be applied.")
             merged = self._plan(changes, markers=markers, advice=APPLY_ADVICE)
             if hidden := self._hidden_among(merged.writes):
-                notes.append(f"This changed hidden files, which no diff shows: {name_some(sorted(hidden))}.")
+                notes.append(f"This changed hidden files, which no diff shows: {some_files(sorted(hidden))}.")
             left_out = [change for change in changes if change.name in merged.left_out]
             done = Done(merged.writes, draft_before=past.draft)
             future = replace(past, done=[*past.done, done], draft=DraftPosition(len(batches), left_out))
             return self._commit("applied", merged, future=future, notes=notes)
 
-    def _redo(self, past: History, *, markers: bool) -> Result:
+    def _redo(self, past: History, *, markers: bool) -> Applied:
         *earlier, undone = past.undone
         merged = self._plan(backwards(undone.writes), markers=markers, advice=REDO_ADVICE)
         future = replace(past, done=[*past.done, Done(merged.writes, undone.notes)], undone=earlier)
         return self._commit("redone", merged, future=future, notes=[])
 
-    def _undo(self) -> Result:
+    def _undo(self) -> Applied:
         with self._exclusively() as past:
             if not past.done:
                 raise LocumError(
@@ -163,27 +168,27 @@ class ConversationChanges:
             cause = f"Cannot read {error.filename}: {error.strerror}. Nothing was written."
             raise LocumError("not_allowed", cause, "Check its permissions.") from error
         if merged.conflicts and not markers:
-            cause = f"The folder has other changes that clash in: {name_some(merged.conflicts)}. Nothing was written."
+            cause = f"The folder has other changes that clash in: {some_files(merged.conflicts)}. Nothing was written."
             raise LocumError("conflict", cause, advice.format(id=self._storage.conversation))
         return merged
 
-    def _commit(self, action: Action, merged: Plan, *, future: History, notes: list[str]) -> Result:
+    def _commit(self, action: Action, merged: Plan, *, future: History, notes: list[str]) -> Applied:
         size = patch.measure(merged.writes, self._git)
         for write in merged.writes:
             self._folder.before_change(self._folder.path / write.name)
         transaction.commit(self._folder.path, merged.writes, history=future.to_json(), git=self._git)
         notes = list(notes)
         if merged.marked:
-            notes.append(f"These files have conflict markers: {name_some(merged.marked)}.")
+            notes.append(f"These files have conflict markers: {some_files(merged.marked)}.")
         if merged.left_out:
             notes.append(
-                f"Markers cannot show the clash in these, so they stay as they are: {name_some(merged.left_out)}."
+                f"Markers cannot show the clash in these, so they stay as they are: {some_files(merged.left_out)}."
             )
-        return Result(
+        return Applied(
             action=action,
-            files=[printable(name) for name in Batch(merged.writes).changed_files()],
+            files=[valid_text(name) for name in Batch(merged.writes).changed_files()],
             size=size,
-            conflicts=[printable(name) for name in merged.conflicts],
+            conflicts=[valid_text(name) for name in merged.conflicts],
             notes=notes,
         )
 

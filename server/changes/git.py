@@ -10,7 +10,7 @@ from typing import Self
 
 from locum.bridge.errors import LocumError
 from locum.bridge.system import files
-from locum.server.changes.storage import Storage
+from locum.server.changes.stored.storage import Storage
 from locum.server.folder.git.layout import top_above
 from locum.server.folder.git.runner import SAFE_CONFIG
 from locum.server.folder.programs import minimal_env

@@ -11,16 +11,21 @@ import anyio
 from anyio import from_thread, to_thread
 
 from locum.bridge.errors import LocumError
-from locum.server.changes import commands, expiry, history, patch, transaction, working_copy
-from locum.server.changes.change_log import Batch, ChangeLog, printable
+from locum.bridge.system.locks import Lock, locked
+from locum.bridge.wording import valid_text
+from locum.server.changes.drafts import working_copy
 from locum.server.changes.git import LocalGit
-from locum.server.changes.known_files import KnownFiles
-from locum.server.changes.merge import combine
-from locum.server.changes.patch import ChangeSize
-from locum.server.changes.storage import Lock, Storage, locked, writing_to_folders
-from locum.server.changes.tracker import Record, RunningCommand, Tracker
-from locum.server.changes.tree import Tree
-from locum.server.changes.versions import Change, Contents, digest_of
+from locum.server.changes.merging import patch, transaction
+from locum.server.changes.merging.merge import combine
+from locum.server.changes.merging.patch import ChangeSize
+from locum.server.changes.stored import history
+from locum.server.changes.stored.change_log import Batch, ChangeLog
+from locum.server.changes.stored.known_files import KnownFiles
+from locum.server.changes.stored.storage import Storage, writing_to_folders
+from locum.server.changes.stored.versions import Change, Contents, digest_of
+from locum.server.changes.tracking import commands, expiry
+from locum.server.changes.tracking.tracker import Record, RunningCommand, Tracker
+from locum.server.changes.tracking.tree import Tree
 from locum.server.folder.paths import Folder, enter
 
 log = logging.getLogger(__name__)
@@ -87,7 +92,7 @@ class Workspace:
         """The files with unapplied changes in a draft, or else those that the turn has changed so far."""
         count = len(self._record.batches)
         if count != self._listed_batches:
-            self._changed_files = [printable(name) for name in self._own_part().changed_files()]
+            self._changed_files = [valid_text(name) for name in self._own_part().changed_files()]
             self._listed_batches = count
         return self._changed_files
 

@@ -3,7 +3,7 @@
 import os
 
 from locum.bridge.errors import LocumError
-from locum.server.changes.conversation import ConversationChanges, Result, has_unapplied_draft
+from locum.server.changes.conversation import Applied, ConversationChanges, has_unapplied_draft
 from locum.server.core import lookup
 from locum.server.core.caller import Caller
 from locum.server.folder.paths import enter
@@ -43,11 +43,11 @@ class Changes:
             return b""
         return await self._of(caller, conversation).diff()
 
-    async def apply(self, caller: Caller, conversation: Conversation, *, markers: bool = False) -> Result:
+    async def apply(self, caller: Caller, conversation: Conversation, *, markers: bool = False) -> Applied:
         await self._require_idle(conversation)
         return await self._of(caller, conversation).apply(markers=markers)
 
-    async def undo(self, caller: Caller, conversation: Conversation) -> Result:
+    async def undo(self, caller: Caller, conversation: Conversation) -> Applied:
         await self._require_idle(conversation)
         return await self._of(caller, conversation).undo()
 

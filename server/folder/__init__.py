@@ -2,7 +2,7 @@
 
 Each entry imports only those above it:
 
-    wording, pages, names   small helpers for messages and results, and the lists in names.json
+    pages, names            the size of a result, and the lists in names.json
     content/                reads one file, as text or as an image
     matching/               compares paths with each other, and with globs
     programs                the environment of git and ripgrep

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 from locum.bridge.acp.messages import ContentBlock, TextBlock
 from locum.bridge.errors import LocumError
+from locum.bridge.wording import quoted, valid_text
 from locum.server.folder.content.images import MAX_IMAGE_BYTES, as_image
 from locum.server.folder.content.reading import load
 from locum.server.folder.content.text import Text
-from locum.server.folder.pages import encoded
 from locum.server.folder.paths import Folder, locate
-from locum.server.folder.wording import quoted
 
 MAX_FILES = 50
 MAX_TEXT_BYTES = 1_000_000
@@ -47,7 +46,7 @@ def _blocks(name: str, data: bytes) -> list[ContentBlock]:
         raise LocumError("bad_input", f"{quoted(name)} is a binary file.", advice)
     if len(data) > MAX_TEXT_BYTES:
         raise _too_large(quoted(name))
-    content = encoded("\n".join(text.lines())).decode()
+    content = valid_text("\n".join(text.lines()))
     return [TextBlock(f"Attached file {quoted(name)}:\n<file>\n{content}\n</file>")]
 
 

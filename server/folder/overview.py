@@ -12,14 +12,13 @@ from anyio import to_thread
 from locum.bridge.agents.config import ProjectInstructions
 from locum.bridge.errors import LocumError
 from locum.bridge.system.cache import stamp
+from locum.bridge.wording import counted, valid_text
 from locum.server.folder import names
 from locum.server.folder.content.reading import load_text
 from locum.server.folder.git import branches
 from locum.server.folder.git.layout import GitDirs
 from locum.server.folder.git.runner import Git
-from locum.server.folder.pages import encoded
 from locum.server.folder.paths import Folder
-from locum.server.folder.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +40,7 @@ async def overview(
     def gather() -> list[str]:
         return [*_git_state(folder, env, seconds), *_instructions(folder, instructions)]
 
-    return [encoded(paragraph).decode() for paragraph in await to_thread.run_sync(gather)]
+    return [valid_text(paragraph) for paragraph in await to_thread.run_sync(gather)]
 
 
 def _git_state(folder: Folder, env: Mapping[str, str], seconds: float | None) -> list[str]:

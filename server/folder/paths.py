@@ -7,13 +7,13 @@ from functools import cached_property
 from pathlib import Path
 
 from locum.bridge.errors import LocumError
+from locum.bridge.wording import quoted
 from locum.server.folder.git.layout import top_above
 from locum.server.folder.hidden.location import Location
 from locum.server.folder.hidden.project_rules import ProjectRules
 from locum.server.folder.hidden.root_rules import RootRules
 from locum.server.folder.hidden.watch import RuleWatch
-from locum.server.folder.matching.path_text import is_within, normalize
-from locum.server.folder.wording import quoted
+from locum.server.folder.matching.path_text import is_within, normalize, parent_of
 
 MAX_PATH_BYTES = 4096
 MAX_NAMES_FOLLOWED = 256
@@ -253,7 +253,7 @@ class Folder:
                     "bad_input", f"{quoted(text)} has too many links or folders in it.", "Use a direct path."
                 )
             name = remaining.pop()
-            current = _parent(current) if name == ".." else f"{current}/{name}"
+            current = parent_of(current) if name == ".." else f"{current}/{name}"
             on_disk = self._location.on_disk(current)
             if self._rules.hides(current, is_folder=bool(remaining) or os.path.isdir(on_disk)):
                 raise _hidden_error(text, "by the `hidden` setting")
@@ -262,7 +262,7 @@ class Folder:
             except OSError:
                 continue  # The name is not a link.
             self._require_shown(current, text, rules)
-            current = "" if target.startswith("/") else _parent(current)
+            current = "" if target.startswith("/") else parent_of(current)
             remaining += _names_backwards(self._location.as_original(target))
         if self._rules.is_private(current):
             raise LocumError("not_allowed", f"{quoted(text)} is Locum's own, and always hidden.", "Go on without it.")
@@ -315,10 +315,6 @@ def _hidden_error(text: str, reason: str) -> LocumError:
 
 def _names_backwards(path: str) -> list[str]:
     return [name for name in reversed(path.split("/")) if name not in ("", ".")]
-
-
-def _parent(path: str) -> str:
-    return path.rpartition("/")[0]
 
 
 def _absolute(start: Path, text: str) -> str:

@@ -13,7 +13,7 @@ __all__ = ["AgentState", "Applied", "Locum", "LocumError", "ModelList", "Receipt
 
 _MODULES = {
     "AgentState": "locum.server.core.models",
-    "Applied": "locum.server.api",
+    "Applied": "locum.server.changes.conversation",
     "Locum": "locum.server.api",
     "LocumError": "locum.bridge.errors",
     "ModelList": "locum.server.core.models",
@@ -25,7 +25,8 @@ _MODULES = {
 if TYPE_CHECKING:
     from locum.bridge.errors import LocumError
     from locum.bridge.usage import Usage
-    from locum.server.api import Applied, Locum, Result
+    from locum.server.api import Locum, Result
+    from locum.server.changes.conversation import Applied
     from locum.server.core.models import AgentState, ModelList
     from locum.server.store.receipt import Receipt
 else:

@@ -7,6 +7,7 @@ from typing import Any
 
 from locum.bridge.agents.config import McpServerConfig
 from locum.bridge.system.jsondata import dig
+from locum.bridge.wording import some_of
 from locum.server.relay.names import acceptable_name, rename_arguments
 from locum.server.relay.schemas import Schema, UnusableTool, simplify
 
@@ -60,7 +61,8 @@ class Offer:
             except UnusableTool as reason:
                 left_out.setdefault(str(reason), []).append(own_name)
         for why, names in left_out.items():
-            self.notes.append(f"Left out of the MCP server {server}: {_some_of(names)} ({why}).")
+            listed_names = some_of([name[:MAX_NAME_SHOWN] for name in names], MAX_NAMES_IN_NOTE)
+            self.notes.append(f"Left out of the MCP server {server}: {listed_names} ({why}).")
         if not listed and config.tools is None:
             self.notes.append(f"The MCP server {server} has no tools.")
 
@@ -97,9 +99,3 @@ def _description_of(entry: Mapping[str, Any]) -> str:
         return text
     ending = "... (cut)"
     return text[: MAX_DESCRIPTION_CHARACTERS - len(ending)] + ending
-
-
-def _some_of(names: list[str]) -> str:
-    shown = ", ".join(name[:MAX_NAME_SHOWN] for name in names[:MAX_NAMES_IN_NOTE])
-    rest = len(names) - MAX_NAMES_IN_NOTE
-    return f"{shown}, and {rest} more" if rest > 0 else shown

@@ -13,7 +13,7 @@ import anyio
 from anyio.abc import Process
 
 from locum.bridge.errors import LocumError
-from locum.server.folder.wording import quoted
+from locum.bridge.wording import quoted
 from locum.server.sandbox.commands import BASH
 from locum.server.sandbox.mounts import Mount, Plan, is_under
 

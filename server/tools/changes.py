@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from locum.server.changes.conversation import Result
+from locum.server.changes.conversation import Applied
 from locum.server.store.records import Conversation
 from locum.server.tools.arguments import Arguments, Name
 from locum.server.tools.next_calls import Reader, to_apply
@@ -32,7 +32,7 @@ async def apply_changes(call: ToolCall, args: ApplyChanges) -> Reply:
     return render_applied(conversation, result, "tools")
 
 
-def render_applied(conversation: Conversation, result: Result, reader: Reader) -> Reply:
+def render_applied(conversation: Conversation, result: Applied, reader: Reader) -> Reply:
     meta: dict[str, Any] = {
         "status": "done",
         "agent": conversation.agent,

@@ -5,7 +5,7 @@ from functools import partial
 
 from anyio import to_thread
 
-from locum.server.changes import editing, moving
+from locum.server.changes.edits import editing, moving
 from locum.server.tools.arguments import Arguments, TextArgument
 from locum.server.tools.context import FolderContext
 from locum.server.tools.replies import Reply

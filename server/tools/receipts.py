@@ -1,6 +1,6 @@
 """A receipt in words."""
 
-from locum.server.folder.wording import counted, label
+from locum.bridge.wording import counted, label
 from locum.server.store.receipt import Receipt
 
 MAX_FILES_NAMED = 5

@@ -9,9 +9,9 @@ from typing import Any
 from locum.bridge.acp.messages import ImageBlock
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
+from locum.bridge.wording import counted
 from locum.server.core.requests import TurnResult
 from locum.server.core.turn import Turn
-from locum.server.folder.wording import counted
 from locum.server.store.records import Outcome
 from locum.server.tools import receipts
 from locum.server.tools.next_calls import Reader, spell_call, to_apply, to_see_diff

@@ -13,10 +13,10 @@ from anyio import from_thread
 
 from locum.bridge.acp.messages import ImageBlock
 from locum.bridge.errors import LocumError
+from locum.bridge.wording import quoted, valid_text
 from locum.server.folder.content.images import MAX_IMAGE_BYTES, as_image, image_type
 from locum.server.folder.content.text import ENCODING_BY_BOM, Text
-from locum.server.folder.pages import PAGE_BYTES, PAGE_LINES, encoded, first_page
-from locum.server.folder.wording import quoted
+from locum.server.folder.pages import PAGE_BYTES, PAGE_LINES, first_page
 
 MAX_FILE_BYTES = 10_000_000
 # Past this size, the lines after a page are not counted.
@@ -183,7 +183,7 @@ def _render(found: _Range, name: str, first: int) -> str:
 
 def _cut_line(line: str, number: int) -> str:
     """The beginning of a line that is longer than a page, with a note that says so."""
-    beginning = encoded(line)[:PAGE_BYTES].decode(errors="ignore")
+    beginning = valid_text(line).encode()[:PAGE_BYTES].decode(errors="ignore")
     return (
         f"{number}\t{beginning}\n"
         f"(Line {number} is cut after {len(beginning):,} characters. "

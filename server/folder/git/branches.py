@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from locum.bridge.system.cache import stamp
+from locum.bridge.wording import counted, label
 from locum.server.folder.content.reading import read_text
 from locum.server.folder.git.layout import GitDirs
 from locum.server.folder.git.runner import Git
-from locum.server.folder.wording import counted, label
 
 USUAL_MAIN_BRANCHES = ("main", "master", "trunk", "develop")
 REMOTES = ("origin", "upstream")

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from locum.bridge.wording import label, shortened
 from locum.server.folder.git.branches import SHORT_ID
 from locum.server.folder.git.runner import Git
-from locum.server.folder.wording import label
 
 MAX_SUBJECT_CHARACTERS = 200
 MAX_AUTHOR_CHARACTERS = 60
 MAX_BODY_CHARACTERS = 2_000
+CUT = "... (cut)"
 # These flags undo any settings that would add to the output.
 LOG = ("log", "-z", "--no-patch", "--no-notes", "--no-color", "--no-follow", "--format=%H%x00%as%x00%an%x00%s%x00%b")
 FIELDS = 5
@@ -27,17 +28,14 @@ class Commit:
 
     def __str__(self) -> str:
         author = label(self.author[:MAX_AUTHOR_CHARACTERS])
-        return f"{self.id[:SHORT_ID]} {self.date} {author}: {label(_cut(self.subject, MAX_SUBJECT_CHARACTERS))}"
+        subject = label(shortened(self.subject, MAX_SUBJECT_CHARACTERS, CUT))
+        return f"{self.id[:SHORT_ID]} {self.date} {author}: {subject}"
 
     def in_full(self) -> list[str]:
-        body = _cut(self.body.strip(), MAX_BODY_CHARACTERS)
+        body = shortened(self.body.strip(), MAX_BODY_CHARACTERS, CUT)
         return [str(self), *(f"    {line}" for line in body.splitlines())]
 
 
 def list_commits(git: Git, arguments: Sequence[str]) -> list[Commit]:
     fields = git.run(*LOG, *arguments).decode(errors="replace").split("\0")[:-1]
     return [Commit(*fields[start : start + FIELDS]) for start in range(0, len(fields), FIELDS)]
-
-
-def _cut(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[:limit]}... (cut)"

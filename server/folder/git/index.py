@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 
 from locum.bridge.system.cache import stamp
 from locum.server.folder.git.runner import Git
-from locum.server.folder.matching.path_text import normalize
+from locum.server.folder.matching.path_text import normalize, parent_of
 
 ENTRY_START = re.compile(rb"\0\d+ \w+ \d\t")
 SUBMODULE = re.compile(rb"\x00160000 \w+ \d\t([^\0]*)")
@@ -28,10 +28,10 @@ class Tracked:
     def folders(self) -> frozenset[str]:
         """Every folder that holds a tracked file at any depth, and "" for the top."""
         folders = {""}
-        for parent in {name.rpartition("/")[0] for name in self._names}:
+        for parent in {parent_of(name) for name in self._names}:
             while parent not in folders:
                 folders.add(parent)
-                parent = parent.rpartition("/")[0]
+                parent = parent_of(parent)
         return frozenset(folders)
 
     def has(self, name: str) -> bool:

@@ -36,8 +36,3 @@ class GitDirs:
         link = read_text(f"{top}/.git").removeprefix("gitdir:").strip()
         own = os.path.join(top, link or ".git")
         return cls(own, os.path.join(own, read_text(f"{own}/commondir").strip()))
-
-
-def prefix_in(top: Path, folder: Path) -> str:
-    """What git puts before the names of a folder's files: the way down from `top`, with a slash after each name."""
-    return "".join(f"{part}/" for part in folder.relative_to(top).parts)

@@ -9,6 +9,7 @@ from itertools import accumulate, groupby, islice
 from anyio import from_thread
 
 from locum.bridge.errors import LocumError
+from locum.bridge.wording import counted, indented, label, quoted
 from locum.server.folder.git.commits import list_commits
 from locum.server.folder.git.runner import Git
 from locum.server.folder.matching.path_text import is_within
@@ -20,7 +21,6 @@ from locum.server.folder.review.comparison import Comparison, compare
 from locum.server.folder.review.diff import Diff
 from locum.server.folder.review.patches import FilePatch
 from locum.server.folder.review.scope import Scope, checked_name
-from locum.server.folder.wording import counted, indented, label, quoted
 
 MAX_ROW_BYTES = 4_000
 MAX_COMMITS_LISTED = 20

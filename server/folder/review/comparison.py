@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass
 
 from locum.bridge.errors import LocumError
+from locum.bridge.wording import label, quoted
 from locum.server.folder.git import branches
 from locum.server.folder.git.branches import SHORT_ID
 from locum.server.folder.git.runner import Git
-from locum.server.folder.wording import label, quoted
 
 MAX_BRANCHES_NAMED = 10
 PLAIN_REVISION = re.compile(r"\w[\w/-]*(~\d*)?")

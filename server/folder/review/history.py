@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from itertools import groupby
 
 from locum.bridge.errors import LocumError
+from locum.bridge.wording import label, quoted, shortened
 from locum.server.folder.content.reading import load
 from locum.server.folder.git import branches, filters
 from locum.server.folder.git.branches import SHORT_ID
@@ -14,7 +15,6 @@ from locum.server.folder.pages import first_page
 from locum.server.folder.paths import Folder
 from locum.server.folder.review.comparison import find_commit
 from locum.server.folder.review.scope import Scope, checked_name
-from locum.server.folder.wording import label, quoted
 
 DEFAULT_COMMITS = 30
 MAX_COMMITS = 200
@@ -103,8 +103,7 @@ def _blame_lines(scope: Scope, output: bytes) -> list[str]:
             lines.append("Not committed yet")
         for (_, number), raw_text in same_commit:
             text = raw_text.decode(errors="replace").removesuffix("\r")
-            ending = "..." if len(text) > MAX_LINE_CHARACTERS else ""
-            lines.append(f"  {int(number)}\t{text[:MAX_LINE_CHARACTERS]}{ending}")
+            lines.append(f"  {int(number)}\t{shortened(text, MAX_LINE_CHARACTERS)}")
     if ids:
         lines.append("")
         for commit in list_commits(scope.git, ["--no-walk", *ids, "--"]):

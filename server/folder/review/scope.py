@@ -8,8 +8,9 @@ from pathlib import Path
 from anyio import from_thread
 
 from locum.bridge.errors import LocumError
-from locum.server.folder.git.layout import is_top, prefix_in
+from locum.server.folder.git.layout import is_top
 from locum.server.folder.git.runner import USE_OTHER_TOOLS, Git
+from locum.server.folder.matching.path_text import prefix_in
 from locum.server.folder.paths import Folder
 
 

@@ -8,9 +8,9 @@ from itertools import islice
 from typing import Self
 
 from locum.bridge.errors import LocumError
+from locum.bridge.wording import quoted
 from locum.server.folder.matching import globs
 from locum.server.folder.paths import Folder
-from locum.server.folder.wording import quoted
 
 MAX_NAMED_PATHS = 1_000
 WILDCARD = re.compile(r"[*?[]")

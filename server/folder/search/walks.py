@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from locum.bridge.errors import LocumError
 from locum.server.folder.git.index import tracked_but_ignored
-from locum.server.folder.git.layout import prefix_in
 from locum.server.folder.git.runner import Git
+from locum.server.folder.matching.path_text import prefix_in
 from locum.server.folder.paths import Folder
 from locum.server.folder.search.selection import FileSelection
 

@@ -10,7 +10,7 @@ import anyio
 import pytest
 
 from locum.server.changes.conversation import ConversationChanges
-from locum.server.changes.storage import Storage
+from locum.server.changes.stored.storage import Storage
 from locum.server.changes.workspace import DraftRef, Workspace
 from locum.server.folder.observations import Observations
 from locum.server.folder.paths import enter

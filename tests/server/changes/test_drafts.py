@@ -6,10 +6,10 @@ import shutil
 import pytest
 
 from locum.bridge.errors import LocumError
-from locum.server.changes import expiry
 from locum.server.changes.conversation import forget, has_unapplied_draft
-from locum.server.changes.patch import ChangeSize
-from locum.server.changes.working_copy import REBUILT_NOTE
+from locum.server.changes.drafts.working_copy import REBUILT_NOTE
+from locum.server.changes.merging.patch import ChangeSize
+from locum.server.changes.tracking import expiry
 
 pytestmark = pytest.mark.anyio
 

@@ -6,7 +6,7 @@ import os
 import anyio
 import pytest
 
-from locum.server.changes.storage import writing_to_folders
+from locum.server.changes.stored.storage import writing_to_folders
 
 pytestmark = pytest.mark.anyio
 

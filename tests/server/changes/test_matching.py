@@ -5,7 +5,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from locum.bridge.errors import LocumError
-from locum.server.changes.matching import find
+from locum.server.changes.edits.matching import find
 
 SNIPPETS = st.text("ab \t\n'\"\u00a0\u200b\u2019", max_size=12)
 

@@ -5,7 +5,7 @@ import codecs
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from locum.server.changes import matching
+from locum.server.changes.edits import matching
 from locum.server.folder.content.line_endings import with_lf
 from locum.server.folder.content.text import Text
 

@@ -8,7 +8,7 @@ import pytest
 
 from locum.bridge.errors import LocumError
 from locum.server.changes.conversation import forget
-from locum.server.changes.patch import ChangeSize
+from locum.server.changes.merging.patch import ChangeSize
 
 pytestmark = pytest.mark.anyio
 

@@ -1,23 +1,15 @@
-"""Where a conversation's changes are kept under `state_dir`, and the locks and logs that all of it is built on."""
+"""Where a conversation's changes are kept under `state_dir`, and the locks that guard them."""
 
-import fcntl
-import json
 import os
 import secrets
-import shutil
-import stat
-import time
-import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from locum.bridge.system import files
-from locum.server.changes.versions import Contents
-
-LOCK_POLL_SECONDS = 0.02
+from locum.bridge.system.locks import Lock, locked
+from locum.server.changes.stored.versions import Contents
 
 
 def changes_dir(state_dir: Path) -> Path:
@@ -30,51 +22,6 @@ def conversations_dir(state_dir: Path) -> Path:
 
 def journals_dir(state_dir: Path) -> Path:
     return changes_dir(state_dir) / "journals"
-
-
-class Lock:
-    """A lock on a file, between threads as well as processes. The kernel drops it however its process ends."""
-
-    def __init__(self, path: Path) -> None:
-        files.make_private(path.parent)
-        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-        self.release = weakref.finalize(self, os.close, self._descriptor)
-
-    def share(self) -> None:
-        fcntl.flock(self._descriptor, fcntl.LOCK_SH)
-
-    def take(self) -> None:
-        fcntl.flock(self._descriptor, fcntl.LOCK_EX)
-
-    def try_take(self, seconds: float = 0) -> bool:
-        deadline = time.monotonic() + seconds
-        while True:
-            with suppress(BlockingIOError):
-                fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                return True
-            if time.monotonic() >= deadline:
-                return False
-            time.sleep(LOCK_POLL_SECONDS)
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    lock = Lock(path)
-    try:
-        lock.take()
-        yield
-    finally:
-        lock.release()
-
-
-@contextmanager
-def locked_if_free(path: Path, seconds: float = 0) -> Iterator[bool]:
-    """Yields whether the lock could be taken within `seconds`."""
-    lock = Lock(path)
-    try:
-        yield lock.try_take(seconds)
-    finally:
-        lock.release()
 
 
 @contextmanager
@@ -183,46 +130,4 @@ class Storage:
         with suppress(FileNotFoundError):
             path.rename(self.path / f"discarded-{secrets.token_hex(4)}")
         for discarded in self.path.glob("discarded-*"):
-            remove_tree(discarded)
-
-
-def append_lines(path: Path, records: Iterable[Any]) -> None:
-    """Add records to a log of JSON lines. Each starts a new line, in case the one before was cut short."""
-    files.make_private(path.parent)
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "w") as file:
-        file.write("".join(f"\n{json.dumps(record)}" for record in records))
-
-
-def read_lines(path: Path) -> list[Any]:
-    """The records of a log, without any that a kill or a full disk cut short."""
-    records = []
-    with suppress(FileNotFoundError):
-        for line in path.read_bytes().split(b"\n"):
-            with suppress(ValueError):
-                records.append(json.loads(line))
-    return records
-
-
-def size_of(path: Path) -> int:
-    try:
-        return path.stat().st_size
-    except FileNotFoundError:
-        return 0
-
-
-def list_directory(path: Path) -> list[Path]:
-    try:
-        return sorted(path.iterdir())
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-
-
-def remove_tree(path: Path) -> None:
-    """Delete a directory, even one in which a command has left read-only folders."""
-    shutil.rmtree(path, ignore_errors=True)
-    for parent, folders, _ in os.walk(path):
-        for folder in (Path(parent, name) for name in folders):
-            if not folder.is_symlink():
-                folder.chmod(stat.S_IRWXU)
-    with suppress(FileNotFoundError):
-        shutil.rmtree(path)
+            files.remove_tree(discarded)

@@ -4,9 +4,10 @@ import json
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
-from locum.server.changes.change_log import Batch, ChangeLog
-from locum.server.changes.storage import Storage, list_directory
-from locum.server.changes.versions import Change, is_folder
+from locum.bridge.system.files import list_directory
+from locum.server.changes.stored.change_log import Batch, ChangeLog
+from locum.server.changes.stored.storage import Storage
+from locum.server.changes.stored.versions import Change, is_folder
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,12 @@ from typing import BinaryIO, NamedTuple
 
 from locum.bridge.errors import LocumError
 from locum.bridge.system import files
+from locum.bridge.system.files import size_of
 from locum.server.changes.git import LocalGit
-from locum.server.changes.storage import append_lines, read_lines, size_of
-from locum.server.changes.tree import IgnoreRules, Tree, folders_above, is_git_directory, parent_of
-from locum.server.changes.versions import Change, UnsavableError, Version, mode_of, read_content
+from locum.server.changes.stored.json_lines import append_lines, read_lines
+from locum.server.changes.stored.versions import Change, UnsavableError, Version, mode_of, read_content
+from locum.server.changes.tracking.tree import IgnoreRules, Tree, is_git_directory
+from locum.server.folder.matching.path_text import folders_above, parent_of
 
 MAX_FILES = 300_000
 MAX_BYTES_SAVED_AT_ONCE = 1_000_000_000

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from locum.server.changes.git import LocalGit
-from locum.server.changes.versions import Change, Version, is_file, is_folder
+from locum.server.changes.stored.versions import Change, Version, is_file, is_folder
 
 # git merge-file ends with the number of conflicts, up to this.
 MOST_CONFLICTS = 127

@@ -6,9 +6,9 @@ import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from locum.server.changes.storage import append_lines, read_lines
-from locum.server.changes.tree import folders_above
-from locum.server.changes.versions import Change, UnsavableError, digest_of, file_or_link, read_content
+from locum.server.changes.stored.json_lines import append_lines, read_lines
+from locum.server.changes.stored.versions import Change, UnsavableError, digest_of, file_or_link, read_content
+from locum.server.folder.matching.path_text import folders_above
 
 log = logging.getLogger(__name__)
 

@@ -2,14 +2,15 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Self
 
 from locum.bridge.errors import LocumError
 from locum.server.changes.git import LocalGit
+from locum.server.folder.matching.path_text import folders_above, parent_of
 from locum.server.folder.paths import Folder
 
 log = logging.getLogger(__name__)
@@ -21,16 +22,6 @@ LIST_IGNORED = (
     *(f"--exclude={pattern}" for pattern in ALWAYS_IGNORED),
 )
 FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-
-
-def parent_of(name: str) -> str:
-    return name.rpartition("/")[0]
-
-
-def folders_above(name: str) -> Iterator[str]:
-    """`a/b` and then `a`, for `a/b/c`."""
-    while name := parent_of(name):
-        yield name
 
 
 def is_git_directory(name: str) -> bool:
@@ -64,9 +55,18 @@ class Tree:
     def is_copy(self) -> bool:
         return self.path != self.origin
 
+    @property
+    def place(self) -> str:
+        """The way from the top of the working tree to the folder. Outside a repository, the folder is that top."""
+        return self.place_in_repository or "."
+
+    def copied_to(self, directory: Path) -> Self:
+        """The copy lies as deep as the folder does in its repository, so that anchored ignore rules still fit."""
+        return replace(self, path=os.path.realpath(directory / self.place))
+
     def top_of(self, path: str) -> Path:
         """The top of the working tree, given the tree's `path` or its `origin`."""
-        levels = len(Path(self.place_in_repository or ".").parts)
+        levels = len(Path(self.place).parts)
         return Path(path).parents[levels - 1] if levels else Path(path)
 
     def is_off_limits(self, name: str) -> bool:

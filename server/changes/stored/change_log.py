@@ -1,14 +1,13 @@
 """The record, in order, of what a turn did to the folder, or of what all turns did to a draft."""
 
 import os
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from locum.server.changes.storage import append_lines, read_lines, size_of
-from locum.server.changes.versions import Change, Version, file_or_link
-
-MAX_FILES_NAMED = 10
+from locum.bridge.system.files import size_of
+from locum.bridge.wording import some_files
+from locum.server.changes.stored.json_lines import append_lines, read_lines
+from locum.server.changes.stored.versions import Change, Version, file_or_link
 
 
 @dataclass(frozen=True)
@@ -67,9 +66,9 @@ class Batch:
         fate = "are not applied" if is_draft else "cannot be undone"
         notes = []
         if self.ignored:
-            notes.append(f"Changes to ignored files {fate}: {name_some(self.ignored)}.")
+            notes.append(f"Changes to ignored files {fate}: {some_files(self.ignored)}.")
         if self.unsaved:
-            notes.append(f"Changes to files that could not be saved {fate}: {name_some(self.unsaved)}.")
+            notes.append(f"Changes to files that could not be saved {fate}: {some_files(self.unsaved)}.")
         if self.untracked_reason:
             notes.append(f"Changes by commands were not all recorded, and those {fate}. {self.untracked_reason}")
         return notes
@@ -97,16 +96,3 @@ class ChangeLog:
         """Drop what was added since `end` was asked for. This works on a full disk too."""
         if self.end() > end:
             os.truncate(self.path, end)
-
-
-def printable(name: str) -> str:
-    """A file's name as text that can be stored and sent, even if its bytes are not UTF-8."""
-    return os.fsencode(name).decode(errors="replace")
-
-
-def name_some(names: Iterable[str]) -> str:
-    """A short list on one line. A name with a control character in it is quoted."""
-    shown = [name if name.isprintable() else repr(name) for name in map(printable, names)]
-    rest = len(shown) - MAX_FILES_NAMED
-    listed = ", ".join(shown[:MAX_FILES_NAMED])
-    return f"{listed} and {rest:,} more" if rest > 0 else listed

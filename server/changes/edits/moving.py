@@ -5,11 +5,11 @@ import stat
 from pathlib import Path
 
 from locum.bridge.errors import LocumError
-from locum.server.changes.editing import failing_to, new_folders, require_utf8_path
-from locum.server.changes.versions import Change, Contents, UnsavableError, Version, is_folder
+from locum.bridge.wording import counted, quoted
+from locum.server.changes.edits.editing import failing_to, new_folders, require_utf8_path
+from locum.server.changes.stored.versions import Change, Contents, UnsavableError, Version, is_folder
 from locum.server.changes.workspace import Workspace
 from locum.server.folder.paths import Folder
-from locum.server.folder.wording import quoted
 
 MAX_FILES = 20_000
 MAX_BYTES = 500_000_000
@@ -131,4 +131,4 @@ def _describe(name: str, versions: dict[str, Version]) -> str:
     count = len([version for version in versions.values() if not is_folder(version)])
     if count == len(versions):
         return quoted(name)
-    return f"the folder {quoted(name)} with {count:,} {'file' if count == 1 else 'files'}"
+    return f"the folder {quoted(name)} with {counted(count, 'file')}"

@@ -21,12 +21,13 @@ from pathlib import Path
 
 from locum.bridge.errors import LocumError
 from locum.bridge.system import files
-from locum.server.changes.change_log import name_some
+from locum.bridge.system.files import list_directory
+from locum.bridge.wording import some_files
 from locum.server.changes.git import LocalGit
-from locum.server.changes.plan import passes_only_folders, plan
-from locum.server.changes.storage import Storage, journals_dir, list_directory, writing_to_folders
-from locum.server.changes.tree import folders_above
-from locum.server.changes.versions import Change, Contents, UnsavableError, Version, backwards, is_folder
+from locum.server.changes.merging.plan import passes_only_folders, plan
+from locum.server.changes.stored.storage import Storage, journals_dir, writing_to_folders
+from locum.server.changes.stored.versions import Change, Contents, UnsavableError, Version, backwards, is_folder
+from locum.server.folder.matching.path_text import folders_above
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +54,7 @@ def commit(root: Path, writes: list[Change], *, history: str, git: LocalGit) -> 
         # The journal is written among the conversation's files, so that forgetting those leaves no part of it.
         files.write_atomically(storage.path / "journal", json.dumps(asdict(journal)).encode(), mode=0o600, sync=True)
         os.replace(storage.path / "journal", storage.journal)
-        write(journal, storage.contents)
+        _write(journal, storage.contents)
         os.replace(storage.next_history, storage.history)
     except (OSError, LocumError) as error:
         raise _take_back_after(error, journal, git) from error
@@ -117,7 +118,7 @@ def _roll_back(journal: Journal, git: LocalGit) -> None:
     for changes in (_way_back(journal.writes), permissions):
         planned = plan(Path(journal.root), changes, git.working_on(journal.root))
         writes = [write for write in planned.writes if write.name not in planned.marked]
-        write(Journal(journal.root, writes, journal.temporary_prefix), git.storage.contents)
+        _write(Journal(journal.root, writes, journal.temporary_prefix), git.storage.contents)
     git.storage.journal.unlink()
     git.storage.next_history.unlink(missing_ok=True)
 
@@ -142,7 +143,7 @@ def _remove_temporary_files(journal: Journal) -> None:
                 path.unlink()
 
 
-def write(journal: Journal, contents: Contents) -> None:
+def _write(journal: Journal, contents: Contents) -> None:
     """Steps 2 and 3. The writes are sorted by name, so a folder comes before what is in it."""
     root = Path(journal.root)
     staged = {}
@@ -152,7 +153,7 @@ def write(journal: Journal, contents: Contents) -> None:
             _stage(staged[change.name], root=root, change=change, contents=contents)
     # Planning and staging take a while, and the user may have saved a file meanwhile.
     if stale := [change.name for change in journal.writes if change.before and not _holds(root, change, contents)]:
-        raise LocumError("conflict", f"These files changed just now: {name_some(stale)}.", "Try again.")
+        raise LocumError("conflict", f"These files changed just now: {some_files(stale)}.", "Try again.")
     _swap(root, journal.writes, staged)
 
 
@@ -169,15 +170,12 @@ def _stage(path: Path, *, root: Path, change: Change, contents: Contents) -> Non
     if stat.S_ISLNK(change.after.mode):
         os.symlink(data, bytes(path))
         return
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(data)
-        file.flush()
-        if change.before:
-            with suppress(OSError):
-                replaced = os.lstat(root / change.name)
-                os.fchown(file.fileno(), replaced.st_uid, replaced.st_gid)
-        os.fchmod(file.fileno(), stat.S_IMODE(change.after.mode))
-        os.fsync(file.fileno())
+    owner = None
+    if change.before:
+        with suppress(OSError):
+            replaced = os.lstat(root / change.name)
+            owner = (replaced.st_uid, replaced.st_gid)
+    files.create(path, data, mode=stat.S_IMODE(change.after.mode), owner=owner, sync=True)
 
 
 def _swap(root: Path, writes: list[Change], staged: dict[str, Path]) -> None:
@@ -192,7 +190,7 @@ def _swap(root: Path, writes: list[Change], staged: dict[str, Path]) -> None:
     for change in writes:
         path = root / change.name
         if change.before is None and os.path.lexists(path):
-            raise LocumError("conflict", f"{name_some([change.name])} has just been created.", "Try again.")
+            raise LocumError("conflict", f"{some_files([change.name])} has just been created.", "Try again.")
         if change.name in staged:
             os.replace(staged[change.name], path)
         elif change.after and not is_folder(change.before):

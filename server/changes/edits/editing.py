@@ -9,16 +9,15 @@ from pathlib import Path
 
 from locum.bridge.errors import LocumError
 from locum.bridge.system.files import write_atomically
-from locum.server.changes import matching
-from locum.server.changes.tree import folders_above
-from locum.server.changes.versions import Change, Contents, Version, digest_of
+from locum.bridge.wording import quoted, valid_text
+from locum.server.changes.edits import matching
+from locum.server.changes.stored.versions import Change, Contents, Version, digest_of
 from locum.server.changes.workspace import Workspace
 from locum.server.folder.content.line_endings import with_lf
 from locum.server.folder.content.reading import MAX_FILE_BYTES, load_text
 from locum.server.folder.content.text import Text
-from locum.server.folder.pages import encoded
+from locum.server.folder.matching.path_text import folders_above
 from locum.server.folder.paths import Folder
-from locum.server.folder.wording import quoted
 
 log = logging.getLogger(__name__)
 
@@ -108,7 +107,7 @@ def _require_size(size: int, name: str) -> None:
 
 def require_utf8_path(folder: Folder, path: Path, name: str) -> None:
     relative = folder.name_of(path)
-    if encoded(relative) != os.fsencode(relative):
+    if valid_text(relative).encode() != os.fsencode(relative):
         raise LocumError("bad_input", f"The path of {quoted(name)} is not UTF-8.", "Write to another one.")
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from locum.bridge.errors import LocumError
 from locum.server.changes.git import LocalGit
-from locum.server.changes.versions import Change, Contents, Version, file_or_link
+from locum.server.changes.stored.versions import Change, Contents, Version, file_or_link
 
 NEEDS_ESCAPE = re.compile(rb"[^\w./-]")
 NUMSTAT_COUNTS = re.compile(rb"^(\d+)\t(\d+)\t", re.MULTILINE)

@@ -12,12 +12,15 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from locum.bridge.system import files
-from locum.server.changes.change_log import Batch, ChangeLog
+from locum.bridge.system.files import list_directory
+from locum.bridge.system.locks import locked, locked_if_free
 from locum.server.changes.git import LocalGit
-from locum.server.changes.snapshot import Difference, Snapshot
-from locum.server.changes.storage import Storage, list_directory, locked, locked_if_free
-from locum.server.changes.tree import Tree, folders_above, is_git_directory
-from locum.server.changes.versions import UnsavableError
+from locum.server.changes.stored.change_log import Batch, ChangeLog
+from locum.server.changes.stored.storage import Storage
+from locum.server.changes.stored.versions import UnsavableError
+from locum.server.changes.tracking.snapshot import Difference, Snapshot
+from locum.server.changes.tracking.tree import Tree, is_git_directory
+from locum.server.folder.matching.path_text import folders_above
 
 HEARTBEAT_SECONDS = 0.05
 # A command outlives the last heartbeat of a killed server by a moment.

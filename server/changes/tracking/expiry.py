@@ -8,17 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from locum.bridge.errors import LocumError
-from locum.server.changes import commands
+from locum.bridge.system.files import list_directory, size_of
+from locum.bridge.system.locks import locked_if_free
 from locum.server.changes.git import LocalGit
-from locum.server.changes.snapshot import PACK_NAME
-from locum.server.changes.storage import (
-    Storage,
-    changes_dir,
-    conversations_dir,
-    list_directory,
-    locked_if_free,
-    size_of,
-)
+from locum.server.changes.stored.storage import Storage, changes_dir, conversations_dir
+from locum.server.changes.tracking import commands
+from locum.server.changes.tracking.snapshot import PACK_NAME
 
 log = logging.getLogger(__name__)
 

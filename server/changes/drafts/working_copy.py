@@ -7,18 +7,20 @@ import stat
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from locum.bridge.errors import LocumError
 from locum.bridge.system import files
-from locum.server.changes import expiry
-from locum.server.changes.change_log import name_some
+from locum.bridge.system.files import remove_tree
+from locum.bridge.wording import some_files
 from locum.server.changes.git import LocalGit
-from locum.server.changes.storage import Storage, remove_tree
-from locum.server.changes.tree import IgnoreRules, Tree, folders_above
-from locum.server.changes.versions import Change, Contents, is_folder
+from locum.server.changes.stored.storage import Storage
+from locum.server.changes.stored.versions import Change, Contents, is_folder
+from locum.server.changes.tracking import expiry
+from locum.server.changes.tracking.tree import IgnoreRules, Tree
+from locum.server.folder.matching.path_text import folders_above
 
 BLOCK_BYTES = 4096
 CHUNK_BYTES = 2**20
@@ -65,14 +67,9 @@ class _Listing:
         return stat.S_ISDIR(status.st_mode)
 
 
-def tree_of_copy(original: Tree, storage: Storage) -> Tree:
-    """The copy lies as deep as the folder does in its repository, so that anchored ignore rules still fit."""
-    return replace(original, path=os.path.realpath(storage.copy / (original.place_in_repository or ".")))
-
-
 def is_built(copy: Tree, storage: Storage) -> bool:
     """The place of the copy changes if the user makes or removes a repository above the folder."""
-    return os.path.isdir(copy.path) and json.loads(storage.copy_place.read_text()) == (copy.place_in_repository or ".")
+    return os.path.isdir(copy.path) and json.loads(storage.copy_place.read_text()) == copy.place
 
 
 def build(original: Tree, git: LocalGit, *, changes: list[Change], check_cancelled: Callable[[], None]) -> list[str]:
@@ -85,7 +82,7 @@ def build(original: Tree, git: LocalGit, *, changes: list[Change], check_cancell
     unfinished = storage.bulk / "unfinished-copy"
     for outdated in (unfinished, storage.copy, storage.copy_snapshot):
         storage.discard(outdated)
-    target = unfinished / (original.place_in_repository or ".")
+    target = unfinished / original.place
     is_rebuild = storage.draft_log.exists()
     try:
         files.make_private(target)
@@ -97,13 +94,13 @@ def build(original: Tree, git: LocalGit, *, changes: list[Change], check_cancell
         unreadable += copy(sources.found, keep_times=not is_rebuild)
         _lay_over(target, changes, storage.contents)
         files.write_private(storage.copy_size, str(size))
-        files.write_private(storage.copy_place, json.dumps(original.place_in_repository or "."))
+        files.write_private(storage.copy_place, json.dumps(original.place))
         unfinished.rename(storage.copy)
     finally:
         storage.discard(unfinished)
     expiry.expire_in_background(storage.state_dir, git.env)
     if unreadable:
-        notes.append(f"These files cannot be read, and are not in the draft: {name_some(unreadable)}.")
+        notes.append(f"These files cannot be read, and are not in the draft: {some_files(unreadable)}.")
     return [REBUILT_NOTE, *notes] if is_rebuild else notes
 
 
@@ -133,9 +130,9 @@ def _list(tree: Tree, git: LocalGit) -> tuple[_Listing, _Listing, list[str]]:
     ignored, too_large = _list_ignored(tree, ignored_tops)
     notes = []
     if unreadable:
-        notes.append(f"These folders cannot be read, and are empty in the draft: {name_some(unreadable)}.")
+        notes.append(f"These folders cannot be read, and are empty in the draft: {some_files(unreadable)}.")
     if too_large:
-        notes.append(f"These ignored files are too large, and are not in the draft: {name_some(too_large)}.")
+        notes.append(f"These ignored files are too large, and are not in the draft: {some_files(too_large)}.")
     return sources, ignored, notes
 
 
@@ -179,7 +176,7 @@ def _require_room(storage: Storage, size: int) -> None:
 
 def _copy_ignore_files_above(tree: Tree, target_top: Path) -> None:
     top = tree.top_of(tree.path)
-    for above in Path(tree.place_in_repository or ".").parents:
+    for above in Path(tree.place).parents:
         with suppress(FileNotFoundError, PermissionError):
             shutil.copyfile(top / above / ".gitignore", target_top / above / ".gitignore", follow_symlinks=False)
 

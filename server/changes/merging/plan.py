@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from locum.server.changes.git import LocalGit
-from locum.server.changes.merge import Merged, merge
-from locum.server.changes.tree import folders_above, parent_of
-from locum.server.changes.versions import Change, UnsavableError, Version, is_folder
+from locum.server.changes.merging.merge import Merged, merge
+from locum.server.changes.stored.versions import Change, UnsavableError, Version, is_folder
+from locum.server.folder.matching.path_text import folders_above, parent_of
 
 NEW_FOLDER = Version(stat.S_IFDIR | 0o755)
 

@@ -8,14 +8,15 @@ from functools import cached_property
 from pathlib import Path
 
 from locum.bridge.errors import LocumError
-from locum.server.changes import commands, expiry, working_copy
-from locum.server.changes.change_log import Batch, ChangeLog
-from locum.server.changes.commands import Marker, Span
+from locum.bridge.system.locks import Lock, locked
 from locum.server.changes.git import LocalGit
-from locum.server.changes.snapshot import Snapshot, TooManyFilesError
-from locum.server.changes.storage import Lock, Storage, locked
-from locum.server.changes.tree import IgnoreRules, Tree
-from locum.server.changes.versions import Change, UnsavableError, is_folder
+from locum.server.changes.stored.change_log import Batch, ChangeLog
+from locum.server.changes.stored.storage import Storage
+from locum.server.changes.stored.versions import Change, UnsavableError, is_folder
+from locum.server.changes.tracking import commands, expiry
+from locum.server.changes.tracking.commands import Marker, Span
+from locum.server.changes.tracking.snapshot import Snapshot, TooManyFilesError
+from locum.server.changes.tracking.tree import IgnoreRules, Tree
 from locum.server.folder.paths import Folder
 
 SECONDS_TO_WAIT_FOR_DRAFT = 2
@@ -100,7 +101,7 @@ class Tracker:
     @cached_property
     def tree(self) -> Tree:
         original = Tree.of(self._folder)
-        return working_copy.tree_of_copy(original, self.git.storage) if self._record.is_draft else original
+        return original.copied_to(self.git.storage.copy) if self._record.is_draft else original
 
     @cached_property
     def _snapshot(self) -> Snapshot:
