@@ -8,7 +8,6 @@ from locum.bridge.acp.connection import Connection
 from locum.bridge.acp.jsonrpc import Message, RpcError
 from locum.bridge.acp.messages import ConfigOption, OpenedSession, OptionValue, parse_config_options
 from locum.bridge.errors import ErrorKind, LocumError
-from locum.bridge.style.template import Expander
 
 MAX_SUGGESTIONS = 8
 # The late echo of an earlier choice can overwrite the agent's report of a new one, so a choice is made twice.
@@ -158,7 +157,11 @@ class ModelSelector:
         fallback = agent.style.acp.fallback
         if not fallback or self._default_among_models():
             return
-        if fnmatchcase(self.model or "", fallback.models) and not Expander(agent.env).look_up(fallback.unless):
+        if not fnmatchcase(self.model or "", fallback.models):
+            return
+        expander = agent.expander()
+        has_own_provider = fallback.instead_of and expander.look_up(fallback.instead_of)
+        if has_own_provider or not expander.look_up(fallback.unless):
             cause = f"{agent.name} has no default model, and would send the prompt to the hosted {self.model}."
             raise LocumError("not_logged_in", cause, f"{agent.style.login.how} Or name a model.")
 

@@ -119,7 +119,8 @@ def _user_file_faults(style: Style) -> Iterator[StyleFault]:
         lists.append((("acp", "fallback", "unless", "files"), acp.fallback.unless.files, before_launch))
     lookups: dict[KeyPath, list[Lookup]] = {
         ("acp", "default_model"): acp.default_model or [],
-        ("acp", "recent_models"): [acp.recent_models] if acp.recent_models else [],
+        ("acp", "recent_models"): _listed(acp.recent_models),
+        ("acp", "fallback", "instead_of"): _listed(acp.fallback.instead_of if acp.fallback else None),
         ("acp", "no_proxy"): acp.no_proxy,
         ("login", "account"): login.account,
         ("login", "managed"): [each for each in login.managed if isinstance(each, Lookup)],
@@ -132,6 +133,10 @@ def _user_file_faults(style: Style) -> Iterator[StyleFault]:
         for index, name in enumerate(names):
             for problem in placeholder_problems(name, scope):
                 yield StyleFault((*path, index), problem)
+
+
+def _listed(lookup: Lookup | None) -> list[Lookup]:
+    return [lookup] if lookup else []
 
 
 def _login_faults(style: Style) -> Iterator[StyleFault]:

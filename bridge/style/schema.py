@@ -135,6 +135,8 @@ class Fallback(Strict):
     """A wildcard pattern for the names of those models."""
     unless: Lookup
     """Where to find a login for those models. A user who has one means to use them."""
+    instead_of: Lookup | None = None
+    """Where to find a provider of the user's own that the agent alone would prefer. Then that login is no excuse."""
 
 
 class Acp(LaunchLayer, AnswerQuirks):

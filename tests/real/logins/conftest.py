@@ -28,7 +28,7 @@ def install(user, agent_bins):
 
     def install(style, **config):
         [claude] = agent_bins["claude"].parent.glob("@anthropic-ai/claude-agent-sdk-*/claude")
-        folders = [agent_bins[style], agent_bins["node"], "/usr/bin", "/bin"]
+        folders = [user.home / "desktop", agent_bins[style], agent_bins["node"], "/usr/bin", "/bin"]
         if style == "claude":
             folders.append(claude.parent)
         user.env["PATH"] = ":".join(map(str, folders))
@@ -38,6 +38,18 @@ def install(user, agent_bins):
         return name
 
     return install
+
+
+@pytest.fixture
+def browser(user):
+    """Gives the user a desktop. Returns the file in which its browser notes each address that it is to open."""
+    opened = user.home / "opened-in-browser"
+    program = user.home / "desktop/xdg-open"
+    program.parent.mkdir()
+    program.write_text(f'#!/bin/sh\necho "$@" >> "{opened}"\n')
+    program.chmod(0o755)
+    user.env |= {"DISPLAY": ":99", "BROWSER": str(program)}
+    return opened
 
 
 @pytest.fixture

@@ -195,3 +195,13 @@ async def test_a_prompt_arrives_as_it_does_without_locum(setup, install, user, s
     assert ours(model.requests[-1])
     assert stand_in.calls_to("127.0.0.1*") == []
     assert take_arrival(stand_in, model) == alone
+
+
+async def test_opencode_1_with_only_providers_is_refused_rather_than_sent_to_its_hosted_model(install, user, stand_in):
+    install("opencode-1")
+    save(user.home / OPENCODE, OPENCODE_PROVIDERS)
+    user.env["OPENCODE_API_KEY"] = "made-up-key"
+    async with user.stdio() as locum:
+        refused = await locum.ask("Say walnut.")
+    assert "no default model" in refused.head
+    assert not any(call.holds("walnut") for call in stand_in.calls)
