@@ -9,6 +9,7 @@ from locum.bridge.errors import LocumError
 from locum.bridge.system import files
 from locum.server.folder.paths import Folder
 from locum.server.sandbox import environment, git_config, masks, repositories, system_files
+from locum.server.sandbox.borrowed_objects import BorrowedObjects
 from locum.server.sandbox.masks import Findings, Tree
 from locum.server.sandbox.mounts import Mount, Plan, is_under
 from locum.server.sandbox.repositories import TrackedFiles
@@ -51,12 +52,16 @@ class Planner:
         self._writable = [self._project, *map(_real, policy.settings.write)]
         self._own = self._tree_of(folder, inner=None)
         self._found: list[tuple[Tree, Findings]] = []
+        self._borrowed = BorrowedObjects(policy.state_dir / "sandbox/borrowed")
 
     def plan(self) -> Plan:
         env = {**self._policy.env, "PATH": environment.trusted_path(self._policy.env, self._writable)}
         tracked = TrackedFiles(self._policy.state_dir / "sandbox/masked", env)
         self._found = [(tree, masks.find(tree, tracked)) for tree in self._trees()]
-        return self._assemble()
+        plan = self._assemble()
+        writable = [mount.source for mount in plan.mounts if mount.kind == "write"]
+        self._borrowed.note_writable(path for path in writable if not is_under(path, self._private))
+        return plan
 
     @property
     def masked(self) -> list[str]:
@@ -233,6 +238,7 @@ class Planner:
             for path in sorted(filter(None, paths)):
                 yield Mount.at("read", path)
                 yield from self._config_mounts(path)
+                yield from (Mount.at("read", lender) for lender in sorted(self._borrowed.lenders(path)))
 
     def _stand_in_for(self, git: Path, in_copy: Path) -> None:
         """A draft has no `.git`. It needs a place to mount the original's, or else a file that points there."""
