@@ -36,6 +36,8 @@ class AnswerReader:
         self.is_too_long = False
         self.cut_by: Meaning | None = None
         """What ended the model's last response early, if a sign says so."""
+        self.awaits_end = any(sign.means == "end" for record in quirks.records for sign in record.signs)
+        """A record is written late, and has not yet shown the turn's end."""
         self.held_text = ""
         """A last chunk that may be the agent's error. It is held back until that is known."""
         self._quirks = quirks
@@ -130,6 +132,8 @@ class AnswerReader:
                 self.cut_by = None
             case "error":
                 self._reported_error = sighting.text
+            case "end":
+                self.awaits_end = False
 
     def _on_tool_call(self, update: ToolCallUpdate) -> None:
         if update.is_start:

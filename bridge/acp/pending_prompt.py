@@ -17,6 +17,8 @@ from locum.bridge.usage import Usage
 CANCEL_GRACE_SECONDS = 1.5
 MAX_QUIET_PERIODS = 20
 LOG_POLL_SECONDS = 0.5
+LATE_RECORD_SECONDS = 3
+LATE_RECORD_POLL_SECONDS = 0.005
 
 
 class PendingPrompt:
@@ -53,7 +55,10 @@ class PendingPrompt:
             raise
         else:
             reader.notice({"result": result})
-            return PromptResult.parse(result)
+            parsed = PromptResult.parse(result)
+            if has_records and parsed.stop_reason == "end_turn":
+                await _wait_for_late_record(reader)
+            return parsed
         finally:
             await self._drain_updates(reader.answer.progress)
 
@@ -76,3 +81,10 @@ class PendingPrompt:
             await anyio.sleep(quiet)
             while progress.silence < quiet:
                 await anyio.sleep(quiet)
+
+
+async def _wait_for_late_record(reader: AnswerReader) -> None:
+    with anyio.move_on_after(LATE_RECORD_SECONDS):
+        while reader.awaits_end:
+            await anyio.sleep(LATE_RECORD_POLL_SECONDS)
+            reader.read_logs()

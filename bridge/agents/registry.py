@@ -269,10 +269,11 @@ class AgentRegistry:
             if config.isolate:
                 # From an agent's second start on, Node's compile cache takes a fifth off its time to load.
                 inherited.setdefault("NODE_COMPILE_CACHE", str(self.cache.directory / "node-compiled"))
-        if node and "PATH" in added:
-            added = programs.prepend_path(node.parent, added)
-        elif node:
-            inherited = programs.prepend_path(node.parent, inherited)
+        for first in filter(None, [_started_by(configured, program, inherited | added), node]):
+            if "PATH" in added:
+                added = programs.prepend_path(first.parent, added)
+            else:
+                inherited = programs.prepend_path(first.parent, inherited)
         return inherited, added
 
     async def _node_for(self, configured: ConfiguredAgent, program: Path, env: dict[str, str]) -> Path:
@@ -302,6 +303,10 @@ class AgentRegistry:
             await programs.version_of([*command, *arguments], env, self.cache, afresh=afresh)
             for arguments in style.version_args
         ]
+        if style.install and not style.version_args:
+            parts.append(programs.package_version(Path(command[0])))
+        if started := style.starts and programs.find_program(style.starts, env):
+            parts.append(await programs.version_of([str(started), "--version"], env, self.cache, afresh=afresh))
         return " ".join(parts).strip()
 
     async def _notice_upgrade(self, agent: Agent, reported: str, progress: Progress) -> None:
@@ -341,6 +346,18 @@ class AgentRegistry:
 def _build(agent: Agent) -> str:
     """Tells one build of an agent's program from another."""
     return digest(agent.name, agent.command, agent.version, stamp(agent.command[0]))
+
+
+def _started_by(configured: ConfiguredAgent, program: Path, env: Mapping[str, str]) -> Path | None:
+    """The program that an adapter starts in its turn, if its style names one."""
+    style = configured.newest_style
+    if not style.starts:
+        return None
+    started = programs.find_program(style.starts, programs.prepend_path(program.parent, env), style.places)
+    if not started:
+        cause = f"{configured.name} is not installed: {program} needs the program {style.starts}, and none was found."
+        raise LocumError("not_installed", cause, _not_installed(configured).advice)
+    return started
 
 
 def _command(configured: ConfiguredAgent, program: Path) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from locum.bridge.style.strict import Match, Strict
 
-Meaning = Literal["retry", "interruption", "response", "token_limit", "content_filter", "error"]
+Meaning = Literal["retry", "interruption", "response", "token_limit", "content_filter", "error", "end"]
 
 
 class Sign(Strict):
@@ -13,7 +13,8 @@ class Sign(Strict):
 
     means: Meaning
     """After a `retry` the model starts again, and after an `interruption` it is asked to go on. A `response` is whole.
-    A `token_limit` or `content_filter` cuts the turn, unless a `response` follows. An `error` fails the turn."""
+    A `token_limit` or `content_filter` cuts the turn, unless a `response` follows. An `error` fails the turn.
+    An `end` is a record's last entry of a whole turn, for a record that is written after the agent has answered."""
     when: Match
     """Patterns, by dotted path, that must all fit."""
     text_at: str = ""

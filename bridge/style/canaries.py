@@ -7,7 +7,9 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from locum import styles
+from locum.bridge.style.extension import Extends
 from locum.bridge.system import files
+from locum.bridge.system.jsondata import dig
 
 
 def _check_planted_path(path: str) -> str:
@@ -66,5 +68,15 @@ class Canaries(BaseModel):
 
 def builtin_canaries(name: str) -> Canaries | None:
     """The canaries that come with the built-in style `name`, if any do."""
-    document = files.read(Path(styles.__file__).with_name(f"{name}.canaries.json"))
+    document = builtin_canaries_document(name)
     return None if document is None else Canaries.model_validate(document)
+
+
+def builtin_canaries_document(name: str) -> Any:
+    """Those canaries as JSON, with the ones that the style inherits."""
+    folder = Path(styles.__file__).parent
+    document = files.read(folder / f"{name}.canaries.json")
+    if given := dig(files.read(folder / f"{name}.json"), "extends"):
+        extends = Extends.model_validate(given)
+        return extends.canaries_from(builtin_canaries_document(extends.style), document)
+    return document

@@ -17,6 +17,8 @@ class Extends(Strict):
     """The name of the built-in style. Its canaries are inherited too, and those of this style are added to them."""
     rename: dict[str, str] = {}
     """Text to replace in every key and value that is inherited."""
+    also: dict[str, str] = {}
+    """After that, an item of a list that holds one of these keys is followed by a copy with the value in its place."""
 
     def style_from(self, base: dict[str, Any], changes: dict[str, Any]) -> Any:
         inherited = {key: value for key, value in base.items() if key not in NOT_INHERITED}
@@ -31,8 +33,15 @@ class Extends(Strict):
         if isinstance(value, dict):
             return {self._renamed(key): self._renamed(item) for key, item in value.items()}
         if isinstance(value, list):
-            return [self._renamed(item) for item in value]
+            return [each for item in value for each in self._spellings(self._renamed(item))]
         longest_first = sorted(filter(None, self.rename), key=len, reverse=True)
         if isinstance(value, str) and longest_first:
             return re.sub("|".join(map(re.escape, longest_first)), lambda found: self.rename[found[0]], value)
         return value
+
+    def _spellings(self, item: Any) -> list[Any]:
+        spellings = [item]
+        if isinstance(item, str):
+            for usual, other in self.also.items():
+                spellings += [each.replace(usual, other) for each in spellings if usual in each]
+        return spellings

@@ -10,11 +10,13 @@ from pydantic import BaseModel, ValidationError
 
 from locum import styles
 from locum.bridge.errors import MAX_FAULTS_DESCRIBED, LocumError, describe_faults
-from locum.bridge.style.canaries import Canaries
+from locum.bridge.style.canaries import Canaries, builtin_canaries_document
 from locum.bridge.style.check import canary_faults, style_faults
+from locum.bridge.style.extension import Extends
 from locum.bridge.style.schema import Acp, Style
 from locum.bridge.style.template_check import StyleFault
 from locum.bridge.system import files
+from locum.bridge.system.jsondata import dig
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +30,7 @@ def load(path: Path) -> Style:
     document = files.read(path)
     if document is None:
         raise LocumError("bad_input", f"There is no style file at {path}.", "Correct the agent's `style` setting.")
-    style = _checked(Style, document, find_faults=style_faults, title=f"Bad style {path}")
+    style = _checked(Style, _with_base(document, path), find_faults=style_faults, title=f"Bad style {path}")
 
     canaries = style.canaries
     canaries_path = path
@@ -36,11 +38,29 @@ def load(path: Path) -> Style:
     if not canaries and path.parent != BUILT_IN:
         canaries_path = path.with_suffix(".canaries.json")
         canaries = files.read(canaries_path)
+    if style.extends and path.parent != BUILT_IN:
+        canaries = style.extends.canaries_from(builtin_canaries_document(style.extends.style), canaries)
     if canaries is not None:
         _checked(Canaries, canaries, find_faults=canary_faults, title=f"Bad canaries in {canaries_path}")
 
     log.debug("Loaded the style %s", path)
     return style.model_copy(update={"name": style.name or path.stem, "canaries": canaries})
+
+
+def _with_base(document: Any, path: Path) -> Any:
+    """A style's JSON, with all that it inherits."""
+    if (given := dig(document, "extends")) is None:
+        return document
+    extends = _checked(Extends, given, find_faults=lambda _: (), title=f"Bad `extends` in {path}")
+    base = _built_in_files().get(extends.style)
+    if not base:
+        cause = f"Bad style {path}. extends.style: there is no built-in style {extends.style!r}."
+        raise LocumError("bad_input", cause, f"Choose from {', '.join(_built_in_files())}.")
+    return extends.style_from(_with_base(files.read(base), base), document)
+
+
+def _built_in_files() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(BUILT_IN.glob("*.json")) if not path.name.endswith(".canaries.json")}
 
 
 def _checked(
@@ -60,7 +80,7 @@ def _checked(
 @cache
 def built_in() -> dict[str, Style]:
     """The built-in styles by name, in order of rank."""
-    found = [load(path) for path in BUILT_IN.glob("*.json") if not path.name.endswith(".canaries.json")]
+    found = [load(path) for path in _built_in_files().values()]
     return {style.name: style for style in sorted(found, key=lambda style: style.rank)}
 
 

@@ -10,8 +10,9 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from locum.bridge.system import process, wrappers
+from locum.bridge.system import files, process, wrappers
 from locum.bridge.system.cache import Cache, digest, stamp
+from locum.bridge.system.jsondata import dig
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +62,14 @@ async def version_of(argv: Sequence[str], env: Mapping[str, str], cache: Cache, 
     """The version that a command prints, or ""."""
     found = VERSION.search(await _output_of(argv, env, cache, afresh=afresh))
     return found[0] if found else ""
+
+
+def package_version(program: Path) -> str:
+    """The version of the npm package that a program belongs to, or ""."""
+    for folder in program.resolve().parents:
+        if "node_modules" in folder.parent.parts and (manifest := files.read(folder / "package.json")):
+            return str(dig(manifest, "version") or "")
+    return ""
 
 
 async def _output_of(argv: Sequence[str], env: Mapping[str, str], cache: Cache, *, afresh: bool = False) -> str:

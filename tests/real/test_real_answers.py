@@ -51,14 +51,19 @@ NO_SIGN_OF_LIMIT = {"token limit": ("done", FIRST_HALF), "continuation": ("done"
 DEPARTURES = {
     "codex": DOES_NOT_CONTINUE,
     "opencode-1": DOES_NOT_CONTINUE,
+    "kilo": DOES_NOT_CONTINUE,
+    "kimi": DOES_NOT_CONTINUE,
+    "pi": DOES_NOT_CONTINUE,
     "qwen": NO_SIGN_OF_FILTER,
     "gemini": DOES_NOT_RETRY | NO_SIGN_OF_LIMIT | NO_SIGN_OF_FILTER,
     "goose": DOES_NOT_RETRY | NO_SIGN_OF_LIMIT | NO_SIGN_OF_FILTER,
 }
 # codex fails at once on a 429, with `rate_limited`.
 GIVES_UP_ON_429 = {"codex"}
+# After an overflow kimi asks again with a summary in place of the prompt, and the summary holds no script.
+ANSWERS_FROM_A_SUMMARY = {"kimi"}
 # These would drop an image for their other model, which declares no image input.
-DROPS_IMAGES = {"opencode-1", "qwen"}
+DROPS_IMAGES = {"opencode-1", "qwen", "kimi", "kilo", "pi"}
 
 
 def retry_only_once(agent, user):
@@ -85,8 +90,11 @@ async def test_each_fault_of_a_provider_is_told_truly(agent, own, user):
             await locum.stop(await locum.begin(fail(429, "Rate limit reached."), "rate-limited, and retrying"))
     assert found == USUAL | DEPARTURES.get(agent.style, {})
     assert "Please add funds." in unpaid.head
-    assert too_long.error == "model_error"
-    assert "context" in too_long.head.lower()
+    if agent.style in ANSWERS_FROM_A_SUMMARY:
+        assert (too_long.status, too_long.answer) == ("done", "ok")
+    else:
+        assert too_long.error == "model_error"
+        assert "context" in too_long.head.lower()
     assert image.error == ("bad_input" if agent.style in DROPS_IMAGES else None), image.text
 
 

@@ -19,9 +19,12 @@ NEVER_HERE = {
     "codex": {"web_search"},
     "opencode-1": {"websearch"},
     "qwen": {"web_search"},
+    "kimi": {"WebSearch"},
+    "kilo": {"websearch"},
 }
 # No setting outranks `always_allow` in the user's own permission.yaml, so Locum is never asked. The docs say so.
-UNCONFINED = {("goose", False)}
+# pi never asks, which is why its writing tools need shell access.
+UNCONFINED = {("goose", False), ("pi", True), ("pi", False)}
 
 
 def offered(request, agent):

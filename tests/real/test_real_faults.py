@@ -15,7 +15,7 @@ ERRORS = {
     429: ("rate_limited", "Slow down."),
 }
 # These retry for minutes, and have no setting for it.
-KEEP_RETRYING = {("copilot", 429), ("opencode-1", 429), ("opencode-2", 429), ("qwen", 429)}
+KEEP_RETRYING = {("copilot", 429), ("opencode-1", 429), ("opencode-2", 429), ("qwen", 429), ("kilo", 429)}
 # These put their own words in place of the provider's.
 OWN_WORDS = {
     ("copilot", 401): "HTTP 401",
@@ -34,7 +34,18 @@ def cut_retries(agent, user):
             config["model_providers"]["scripted"] |= {"request_max_retries": 0, "stream_max_retries": 0}
         case "gemini":
             config["general"]["maxAttempts"] = 1
+        case "kimi":
+            config["loop_control"] = {"max_attempts_per_step": 1}
+        case "pi":
+            config["retry"] = {"enabled": False}
     amend(path, **config)
+
+
+def as_configured(agent, model):
+    """How the agent's own config spells one of its models."""
+    if agent.style == "pi":
+        model = model.partition("/")[2]
+    return f'"{model.removesuffix("(openai)")}"'
 
 
 async def test_errors_and_a_stop_are_told_truly_and_a_changed_config_is_seen(agent, own, user, model):
@@ -66,7 +77,7 @@ async def test_errors_and_a_stop_are_told_truly_and_a_changed_config_is_seen(age
         key_file.write_text(key_file.read_text().replace(agent.canaries.key, "made-up-new-key"))
         done(await locum.ask("Hello."))
         assert model.requests[-1].key == "made-up-new-key"
-        was, now = (f'"{name.removesuffix("(openai)")}"' for name in (agent.default, agent.other))
+        was, now = (as_configured(agent, name) for name in (agent.default, agent.other))
         model_file.write_text(model_file.read_text().replace(was, now, 1))
         assert done(await locum.ask("Hello.")).model == agent.other
         assert model.requests[-1].model.startswith(agent.other_on_wire)

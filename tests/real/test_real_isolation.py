@@ -19,7 +19,10 @@ LOOKALIKES = [
     "API Error: 400 is what it returns",
     "Ran into this error: 401.",
 ]
-COUNT_ONLY_THE_LAST_REQUEST = {"goose", "opencode-1"}
+COUNT_ONLY_THE_LAST_REQUEST = {"goose", "opencode-1", "kilo"}
+REPORT_NO_USAGE = {"kimi", "pi"}
+# pi takes our server only from a file in its working directory, so it never runs in the folder.
+ALWAYS_IN_PRIVATE_DIRECTORY = {"pi"}
 # Left as they are, these agents offer our tools only through one of their own.
 READ_PROOF = {
     "codex": call("exec", input="text(await tools.mcp__locum_caller__read_file({path: 'proof.txt'}))"),
@@ -44,7 +47,7 @@ async def test_an_agent_sees_only_this_server_and_its_own_conversation(agent, ow
         (user.home / name).mkdir()
         (user.home / name / "which.txt").write_text(f"the {name} folder")
     async with user.stdio() as locum:
-        assert len((await locum.tools())["ask_agent"].input_schema["properties"]["agent"]["enum"]) == 8
+        assert len((await locum.tools())["ask_agent"].input_schema["properties"]["agent"]["enum"]) == len(unasked)
         first = done(await locum.ask("Say ok.", cwd=str(user.project)))
         [request] = model.requests
         assert first.answer == "ok"
@@ -103,11 +106,14 @@ async def test_a_conversation_resumes_after_a_restart_with_its_model_effort_and_
     for turn in turns:
         assert turn.model == agent.other, turn.head
         assert "note:" not in turn.head, turn.head
+    assert_isolated(planted, model.requests)
+    if agent.style in REPORT_NO_USAGE:
+        assert [turn.usage for turn in turns] == [None] * len(turns)
+        return
     tokens = [(turn.usage["input_tokens"], turn.usage["output_tokens"]) for turn in turns]
     counted = 1 if agent.style in COUNT_ONLY_THE_LAST_REQUEST else 2
     assert tokens == [(TOKENS_IN, TOKENS_OUT)] * 4 + [(counted * TOKENS_IN, counted * TOKENS_OUT)]
     assert len({turn.usage.get("cost") for turn in turns[:-1]}) == 1
-    assert_isolated(planted, model.requests)
 
 
 async def test_without_isolation_the_same_check_finds_leaks_and_our_tools_still_work(agent, own, user, model):
@@ -122,4 +128,4 @@ async def test_without_isolation_the_same_check_finds_leaks_and_our_tools_still_
     assert len(planted.leaks(model.requests)) > 5
     assert any(map(built_in, model.requests))
     assert "our tools work" in used.answer
-    assert str(user.state) not in str(processes)
+    assert (str(user.state) in str(processes)) == (agent.style in ALWAYS_IN_PRIVATE_DIRECTORY)
