@@ -128,6 +128,13 @@ class Service:
             conversation, await stopping.wait_for_end(self.store, conversation.id, seconds), part
         )
 
+    async def result_of(self, conversation: Conversation, number: int, part: ByteRange) -> TurnResult:
+        """How one turn stands, even if the conversation has gone on since."""
+        turn = self.local_turn(conversation.id)
+        if turn and turn.has_number(number):
+            return await self.wait(turn, 0, part)
+        return await self._stored_result(conversation, await self.store.turn(number), part)
+
     async def exchanges(self, conversation: Conversation) -> list[Exchange]:
         """Every turn of the conversation, up to this moment."""
         if turn := self.local_turn(conversation.id):

@@ -135,6 +135,10 @@ class Turn:
         assert self._record
         return self._record.previous
 
+    def has_number(self, number: int) -> bool:
+        """A turn has none until the store has taken it."""
+        return self._record is not None and self._record.number == number
+
     # The turn's life
 
     async def begin(self) -> None:

@@ -9,10 +9,11 @@ from typing import Any
 import mcp_types as types
 from mcp import MCPError
 
+from locum.bridge.errors import LocumError
 from locum.server.core.caller import Caller
-from locum.server.core.service import FOREVER, Service
+from locum.server.core.service import Service
 from locum.server.core.turn import STOPPED_ON_REQUEST, Turn
-from locum.server.store.records import ByteRange
+from locum.server.store.records import ByteRange, Conversation
 from locum.server.tools.next_calls import reader_of
 from locum.server.tools.replies import describe_progress, render_turn
 from locum.server.transport.results import sendable, to_mcp_result
@@ -30,9 +31,10 @@ class TaskParams(types.RequestParams):
 
 @dataclass
 class McpTask:
-    """A turn that a client follows as a task."""
+    """A turn that a client follows as a task. It only names the turn, which it outlives by an hour or more."""
 
-    turn: Turn
+    conversation: Conversation
+    turn_number: int
     owner: str
     """The id of the caller's identity."""
     is_cancelled: bool = False
@@ -51,17 +53,21 @@ class McpTasks:
     def create(self, caller: Caller, turn: Turn) -> dict[str, Any]:
         oldest = time.time() - self._lifetime
         self._tasks = {task.id: task for task in self._tasks.values() if task.created > oldest}
-        task = McpTask(turn, caller.identity.id)
+        task = McpTask(turn.conversation, turn.number, caller.identity.id)
         self._tasks[task.id] = task
-        return self._working(task) | {"resultType": "task"}
+        return self._working(task, turn) | {"resultType": "task"}
 
     async def get(self, caller: Caller, task_id: str) -> dict[str, Any]:
         task = self.find(caller, task_id)
-        if not task.turn.ended.is_set():
-            return self._working(task)
+        if turn := self._unfinished_turn(task):
+            return self._working(task, turn)
         first_page = ByteRange(0, self._service.settings.page_bytes)
-        reply = render_turn(await self._service.wait(task.turn, FOREVER, first_page), reader_of(caller))
-        outcome = task.turn.outcome
+        try:
+            turn_result = await self._service.result_of(task.conversation, task.turn_number, first_page)
+        except LocumError as error:
+            raise MCPError(types.INVALID_PARAMS, sendable(f"{error.cause} {error.advice}")) from error
+        reply = render_turn(turn_result, reader_of(caller))
+        outcome = turn_result.outcome
         ended = outcome.started + outcome.seconds
         if task.is_cancelled and outcome.status == "stopped":
             return self._state(task, "cancelled", message=reply.header[0], updated=ended)
@@ -70,9 +76,10 @@ class McpTasks:
 
     def cancel(self, caller: Caller, task_id: str) -> None:
         task = self.find(caller, task_id)
-        if task.turn.is_running:
+        turn = self._unfinished_turn(task)
+        if turn and turn.is_running:
             task.is_cancelled = True
-            task.turn.stop(STOPPED_ON_REQUEST)
+            turn.stop(STOPPED_ON_REQUEST)
 
     def find(self, caller: Caller, task_id: str) -> McpTask:
         task = self._tasks.get(task_id)
@@ -80,8 +87,11 @@ class McpTasks:
             raise MCPError(types.INVALID_PARAMS, "There is no such task. get_answer() lists your conversations.")
         return task
 
-    def _working(self, task: McpTask) -> dict[str, Any]:
-        turn = task.turn
+    def _unfinished_turn(self, task: McpTask) -> Turn | None:
+        turn = self._service.local_turn(task.conversation.id)
+        return turn if turn and turn.has_number(task.turn_number) and not turn.ended.is_set() else None
+
+    def _working(self, task: McpTask, turn: Turn) -> dict[str, Any]:
         message = f"conversation {turn.conversation.id} with {describe_progress(turn)}"
         return self._state(task, "working", message=message, updated=time.time() - turn.progress.silence)
 

@@ -1,49 +1,12 @@
 """The MCP tasks extension, over HTTP."""
 
 import json
-import re
 
-import anyio
-import httpx2
 import pytest
-from harness import TOKEN, fake, steps
+from harness import fake, steps
+from task_client import EXTENSION, ask, ended, request
 
 pytestmark = pytest.mark.anyio
-EXTENSION = "io.modelcontextprotocol/tasks"
-VERSION = "2026-07-28"
-
-
-async def request(url, method, params, *, token=TOKEN, extensions=(EXTENSION,)):
-    meta = {
-        "io.modelcontextprotocol/protocolVersion": VERSION,
-        "io.modelcontextprotocol/clientInfo": {"name": "test", "version": "1"},
-        "io.modelcontextprotocol/clientCapabilities": {"extensions": dict.fromkeys(extensions, {})},  # noqa: RUF024
-    }
-    headers = {
-        "Authorization": f"Bearer {token}",
-        "Accept": "application/json, text/event-stream",
-        "MCP-Protocol-Version": VERSION,
-        "Mcp-Method": method,
-        "Mcp-Name": params.get("name") or params.get("taskId", ""),
-    }
-    body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params | {"_meta": meta}}
-    async with httpx2.AsyncClient(trust_env=False, timeout=60) as http:
-        text = (await http.post(url, json=body, headers=headers)).text
-    events = re.findall(r"^data: (.+?)\r?$", text, re.MULTILINE)
-    response = json.loads(events[-1] if events else text)
-    return response.get("result") or response["error"]
-
-
-async def ask(url, prompt, wait=0.01, **options):
-    params = {"name": "ask_agent", "arguments": {"prompt": prompt, "wait": wait}}
-    return await request(url, "tools/call", params, **options)
-
-
-async def ended(url, task):
-    with anyio.fail_after(60):
-        while (state := await request(url, "tasks/get", {"taskId": task["taskId"]}))["status"] == "working":
-            await anyio.sleep(0.05)
-    return state
 
 
 @pytest.fixture(scope="module")
@@ -97,3 +60,22 @@ async def test_a_sub_agent_cannot_see_the_users_task(url):
 
 async def test_an_unknown_task_is_an_error(url):
     assert (await request(url, "tasks/get", {"taskId": "nothing"}))["code"] == -32602
+
+
+async def test_a_task_keeps_its_own_turns_result_when_the_conversation_goes_on(url):
+    task = await ask(url, steps(["sleep", 0.5], ["say", "first"]))
+    state = await ended(url, task)
+    arguments = {"conversation": state["result"]["_meta"]["locum"]["conversation"], "wait": 0.01}
+    params = {"name": "ask_agent", "arguments": {"prompt": steps(["sleep", 600]), **arguments}}
+    later = await request(url, "tools/call", params)
+    await request(url, "tasks/cancel", {"taskId": task["taskId"]})
+    assert await ended(url, task) == state
+    assert (await request(url, "tasks/get", {"taskId": later["taskId"]}))["status"] == "working"
+    await request(url, "tasks/cancel", {"taskId": later["taskId"]})
+
+
+async def test_a_task_holds_no_answer_once_its_conversation_is_forgotten(url, shared_user):
+    task = await ask(url, steps(["sleep", 0.5], ["say", "private"]))
+    state = await ended(url, task)
+    await shared_user.run("forget", state["result"]["_meta"]["locum"]["conversation"])
+    assert (await request(url, "tasks/get", {"taskId": task["taskId"]}))["code"] == -32602
