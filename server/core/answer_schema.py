@@ -23,7 +23,15 @@ MAX_SCHEMA_CHARACTERS = 100_000
 MAX_CHECK_SECONDS = 10
 MAX_FAULTS_NAMED = 5
 MAX_FAULT_CHARACTERS = 300
-CODE_FENCE = re.compile(r"^ *```[^\n`]*\n(.*?)\n *``` *\r?$", re.MULTILINE | re.DOTALL)
+OPENING_FENCE = re.compile(r"^ *```[^\n`]*\n", re.MULTILINE)
+CLOSING_FENCE = re.compile(r"\n *``` *\r?$", re.MULTILINE)
+REFERENCE = re.compile(r'"\$(ref|dynamicRef|recursiveRef)"')
+# With any of these, a short schema can take hours over a short answer.
+SLOW_KEYWORD = re.compile(rf'"(pattern|uniqueItems|unevaluated)|{REFERENCE.pattern}')
+# Without them, the work grows with the schema's length times the answer's.
+MAX_QUICK_WORK = 10_000_000
+# The number of ways through a schema can double with every two references.
+MAX_REFERENCES_TRIED = 12
 # With no way to retrieve, this registry never fetches a `$ref`.
 NO_RETRIEVAL: referencing.Registry[Any] = referencing.Registry()
 
@@ -50,14 +58,15 @@ class AnswerSchema:
             validator_type.check_schema(schema)
             _check_references(schema)
             self._validator = validator_type(schema, registry=NO_RETRIEVAL)
-            self._validator.is_valid(None)
+            self._compact = json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
+            if len(REFERENCE.findall(self._compact)) <= MAX_REFERENCES_TRIED:
+                self._validator.is_valid(None)
         except ValueError as error:
             raise _bad_schema(f"it is not JSON: {error}") from error
         except (SchemaError, ValidationError) as error:
             raise _bad_schema(f"at {error.json_path}, {error.message[:MAX_FAULT_CHARACTERS]}") from error
         except RecursionError as error:
             raise _bad_schema("it is nested too deeply, or refers to itself without end") from error
-        self._compact = json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
 
     @property
     def instruction(self) -> str:
@@ -68,25 +77,31 @@ class AnswerSchema:
 
     async def check(self, *messages: str) -> str | Misfit:
         """As `extract`, while other calls go on."""
-        if '"pattern' not in self._compact:
+        work = len(self._compact) * sum(map(len, messages))
+        if work <= MAX_QUICK_WORK and not SLOW_KEYWORD.search(self._compact):
             return await to_thread.run_sync(self.extract, *messages, abandon_on_cancel=True)
-        # A regular expression can run for hours, and in a thread it would stop the whole server meanwhile.
+        # A thread could not be stopped, and would slow or freeze the whole server meanwhile.
         with anyio.move_on_after(MAX_CHECK_SECONDS):
             command = [sys.executable, "-P", "-m", __name__]
             done = await anyio.run_process(command, input=json.dumps([self._compact, messages]).encode())
             found = json.loads(done.stdout)
             return found if isinstance(found, str) else Misfit(**found)
         cause = f"Checking the answer against `schema` took over {MAX_CHECK_SECONDS} s."
-        raise LocumError("limit", cause, "Simplify the schema's patterns.")
+        raise LocumError("limit", cause, "Simplify the schema's patterns, references or `uniqueItems`.")
 
     def extract(self, *messages: str) -> str | Misfit:
         """The JSON text of the first message that has any, if it fits."""
         for candidate in _candidates(messages):
             try:
                 value = _parse(candidate)
-                errors = list(islice(self._validator.iter_errors(value), MAX_FAULTS_NAMED))
             except (ValueError, RecursionError):
                 continue
+            try:
+                errors = list(islice(self._validator.iter_errors(value), MAX_FAULTS_NAMED))
+            except RecursionError:
+                return Misfit("it is nested too deeply, or the schema refers to itself without end")
+            except OverflowError:
+                return Misfit("it holds a number that is too large to check")
             if not errors:
                 return candidate
             return Misfit("; ".join(f"at {each.json_path}, {each.message[-MAX_FAULT_CHARACTERS:]}" for each in errors))
@@ -97,7 +112,20 @@ def _candidates(messages: tuple[str, ...]) -> Iterator[str]:
     """Of several fenced blocks the last comes first, as a model corrects itself by writing on."""
     for message in messages:
         yield message.strip()
-        yield from (block.strip() for block in reversed(CODE_FENCE.findall(message)))
+        yield from reversed(_fenced_blocks(message))
+
+
+def _fenced_blocks(message: str) -> list[str]:
+    """One pattern for a whole block would search the rest of the message again for each fence that is never closed."""
+    blocks = []
+    position = 0
+    while opening := OPENING_FENCE.search(message, position):
+        closing = CLOSING_FENCE.search(message, opening.end())
+        if not closing:
+            break
+        blocks.append(message[opening.end() : closing.start()].strip())
+        position = closing.end()
+    return blocks
 
 
 def _parse(text: str) -> Any:

@@ -2,8 +2,10 @@
 
 import json
 
+import anyio
+import psutil
 import pytest
-from harness import steps
+from harness import alive, steps, until
 from hypothesis import given
 from hypothesis import strategies as st
 from strategies import documents
@@ -87,3 +89,38 @@ async def test_a_pattern_that_would_run_for_hours_stops_no_other_call(shared):
     slow = await shared.ask(steps(["say", f'"{"a" * 60}b"']), schema={"pattern": "^(a+)+$"}, wait=1)
     assert (await shared.ask("hello")).status == "done"
     assert "Simplify" in (await shared.get(slow)).head
+
+
+def doubling_references(levels):
+    definitions = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(levels)}
+    return {"$ref": "#/$defs/d0", "$defs": definitions | {f"d{levels}": {}}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "answer"),
+    [(doubling_references(60), "1"), ({"uniqueItems": True}, json.dumps([{"n": n} for n in range(50_000)]))],
+    ids=["references", "uniqueItems"],
+)
+async def test_a_check_that_would_run_for_hours_is_a_process_that_ends_with_its_turn(schema, answer):
+    def checkers():
+        children = psutil.Process().children()
+        return [child for child in alive(children) if AnswerSchema.__module__ in child.cmdline()]
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(AnswerSchema(json.dumps(schema)).check, answer)
+        running = await until(checkers, 60)
+        tasks.cancel_scope.cancel()
+    await until(lambda: not alive(running))
+
+
+def test_a_million_code_fences_that_never_close_are_a_misfit():
+    assert AnswerSchema("{}").extract("```py\n" * 1_000_000) == Misfit("it is not valid JSON")
+
+
+def test_an_endless_reference_that_only_an_answer_reaches_is_named():
+    schema = AnswerSchema('{"items": {"$ref": "#/items"}}')
+    assert "refers to itself" in schema.extract("[1]").faults
+
+
+def test_a_number_too_large_to_divide_is_a_misfit():
+    assert "too large" in AnswerSchema('{"multipleOf": 0.5}').extract("1" * 400).faults
