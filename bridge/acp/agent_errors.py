@@ -54,6 +54,10 @@ def innermost(error: Any, depth: int = 0) -> str:
     return message.removeprefix("Internal error: ").strip()
 
 
+class EngineCrashed(LocumError):
+    """The agent's process lives on, but has lost the one that held its sessions."""
+
+
 @dataclass(frozen=True)
 class ErrorReader:
     """Reads one agent's errors. Each is a JSON-RPC error object, or the text that came in place of an answer."""
@@ -88,7 +92,16 @@ class ErrorReader:
     def words_of(self, error: Any) -> str:
         return self.scrub(innermost(error) or json.dumps(error))[:MAX_CAUSE_CHARACTERS]
 
+    def engine_crash(self, error: Any) -> EngineCrashed | None:
+        pattern = self.agent.style.acp.crash_error
+        if not (pattern and pattern.match(innermost(error))):
+            return None
+        cause = f"{self.agent.name}'s engine has ended: {self.words_of(error)}"
+        return EngineCrashed("agent_crashed", cause, "Ask again; the conversation resumes in a new process.")
+
     def _recognise(self, error: Any) -> LocumError | None:
+        if crash := self.engine_crash(error):
+            return crash
         whole = self.scrub(json.dumps(error))[: 4 * MAX_CAUSE_CHARACTERS]
         if RATE_LIMIT.search(whole):
             cause = f"{self.agent.name} is rate limited: {self.words_of(error)}"

@@ -139,6 +139,8 @@ class ModelSelector:
         try:
             return await self._connection.call(method, {"sessionId": self._session_id, **params})
         except RpcError as error:
+            if crash := self._connection.errors.engine_crash(error.error):
+                raise crash from error
             cause = f"{self._agent.name} refused {value!r}: {self._connection.errors.words_of(error.error)}."
             raise LocumError(error_kind, cause, "Choose another.") from error
 

@@ -70,7 +70,7 @@ class PendingPrompt:
         with anyio.move_on_after(CANCEL_GRACE_SECONDS, shield=True):
             await answered.wait()
         if not answered.is_set():
-            self._process.mark_stuck()
+            self._process.mark_stuck("ignored a cancel")
 
     async def _drain_updates(self, progress: Progress) -> None:
         """Text that comes after the end of a turn belongs to it, however it ended, and never to the next."""

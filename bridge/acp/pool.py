@@ -101,9 +101,9 @@ class PooledProcess:
         if self._state is ProcessState.OPEN:
             self._state = ProcessState.DRAINING
 
-    def mark_stuck(self) -> None:
+    def mark_stuck(self, reason: str) -> None:
         """Take no new sessions, and exit once the other turns finish."""
-        log.warning("%s ignored a cancel", self.connection.label)
+        log.warning("%s %s", self.connection.label, reason)
         self._state = ProcessState.STUCK
         self._exit_if_unused()
 

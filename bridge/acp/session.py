@@ -8,6 +8,7 @@ from pathlib import Path
 import anyio
 
 from locum.bridge.access import Access
+from locum.bridge.acp.agent_errors import EngineCrashed
 from locum.bridge.acp.answer import Answer
 from locum.bridge.acp.answer_reader import AnswerReader
 from locum.bridge.acp.ending import TurnEnding, conclude
@@ -120,6 +121,9 @@ class Session:
         with self._process.running_turn(), stderr.during_turn():
             try:
                 yield
+            except EngineCrashed:
+                self._process.mark_stuck("has lost its engine")  # Its idle and spare sessions may be lost too.
+                raise
             finally:
                 last_tail = stderr.tail()  # What comes later is about other conversations.
                 progress.follow_process(lambda: last_tail, scrub)

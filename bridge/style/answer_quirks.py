@@ -59,6 +59,8 @@ class AnswerQuirks(Strict):
     """A pattern for the start of a last chunk that reports a failure, in a turn that used no tokens."""
     error_after_tool: re.Pattern[str] | None = None
     """Like `error_text`, for a turn that called a tool and so has used tokens anyway."""
+    crash_error: re.Pattern[str] | None = None
+    """A pattern for the start of an error with which an adapter says that the engine behind it has ended."""
     error_update: Match = {}
     """Patterns, by dotted path, for an update that marks the turn as failed."""
     reset_update: Match = {}

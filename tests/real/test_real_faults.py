@@ -1,9 +1,13 @@
 """Real agents' failures are reported as what they are, and a conversation outlives them."""
 
+from contextlib import suppress
+
+import psutil
 import pytest
 from habits import amend, done
 from harness import until
 
+from locum.bridge.style import loader
 from locum.bridge.system import files
 from locum.server.audit.mock_model.script import call, fail, pause, say
 
@@ -90,3 +94,26 @@ async def test_an_empty_home_is_not_logged_in(agent, user, model, agent_bins):
         result = await locum.ask("Hello.")
     assert result.error == "not_logged_in", result.text
     assert model.requests == [], result.text
+
+
+@pytest.mark.parametrize("style", [name for name, style in loader.built_in().items() if style.acp.crash_error])
+@pytest.mark.parametrize("is_in_turn", [True, False], ids=["in a turn", "idle"])
+async def test_a_conversation_outlives_the_engine_behind_its_adapter(style, is_in_turn, own, user, model):
+    own(style, canaries=False)
+    async with user.stdio("--wait", 150) as locum:
+        first = done(await locum.ask("Remember the walrus."))
+        if is_in_turn:
+            await locum.follow(first, f"{pause(120)}\n{fail(400)}", wait=0)
+            await until(lambda: len(model.requests) == 2, 60)
+        adapters = [adapter for supervisor in locum.process.children() for adapter in supervisor.children()]
+        for engine in [engine for adapter in adapters for engine in adapter.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                engine.kill()
+        if is_in_turn:
+            assert (await locum.get(first)).error == "agent_crashed"
+        else:
+            # Nothing tells of an idle engine's end before the next prompt.
+            assert (await locum.follow(first, say("hello"))).error in (None, "agent_crashed")
+        resumed = done(await locum.follow(first, say("going on")))
+    assert resumed.answer == "going on"
+    assert "walrus" in model.requests[-1].text
