@@ -12,20 +12,18 @@ SQLite's integrity check, and hold every answer that a caller was ever told was 
 import random
 import sqlite3
 import sys
-import time
-from collections import Counter
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
 import anyio
-from common import Report, end, flags, harness, left_after, positive, processes_of, scratch_user
+from checks import Tally, kill_server
+from common import Report, flags, harness, positive, scratch_user
 from mcp import MCPError
 
 from locum.server.store.database import Store
 
 CALLERS = 4
 LONGEST_LIFE_SECONDS = 1
-GRACE_SECONDS = 3
 ROUND_SECONDS = 120
 ANSWER_BYTES = (1, 100, 10_000, 200_000)
 
@@ -46,19 +44,14 @@ class Trial:
         self.user, self.report = user, report
         self.chance = random.Random(seed)
         self.everything, self.recent = [], []
-        self.counts = Counter()
+        self.tally = Tally(report)
         self.slowest_end = 0.0
-
-    def count(self, name, holds, fault):
-        self.counts[name] += 1
-        self.counts[name, "wrong"] += not holds
-        self.report.check(holds, fault)
 
     async def round(self, *, kill):
         with anyio.fail_after(ROUND_SECONDS):
             async with self.user.stdio() as locum:
                 opened = await locum.ask("open")
-                self.count("Starts that opened the store", opened.answer.endswith("open"), opened.text)
+                self.tally.check("Starts that opened the store", opened.answer.endswith("open"), opened.text)
                 for conversation in self.recent:
                     await self.review(locum, conversation)
                 self.recent = []
@@ -72,13 +65,7 @@ class Trial:
             for _ in range(CALLERS):
                 callers.start_soon(self.keep_asking, locum, random.Random(self.chance.random()))
             await anyio.sleep(self.chance.random() * LONGEST_LIFE_SECONDS)
-            descendants = locum.descendants()
-            locum.process.kill()
-            killed = time.monotonic()
-            left = await left_after(GRACE_SECONDS, lambda: {*harness.alive(descendants), *processes_of(self.user)})
-            self.slowest_end = max(self.slowest_end, time.monotonic() - killed)
-            self.count("Kills that left no process after 3 s", not left, f"Left after a kill: {left}")
-            end(left)
+            self.slowest_end = max(self.slowest_end, await kill_server(locum, self.user, self.tally))
 
     async def keep_asking(self, locum, chance):
         with suppress(MCPError):  # The connection ends with the server.
@@ -109,24 +96,26 @@ class Trial:
         if result.status == "done":
             # A turn that was never acknowledged may not have begun.
             right = [conversation.expected, *([] if conversation.acknowledged else conversation.told[-1:])]
-            self.count("Last answers read again after a restart", await locum.whole(result) in right, result.text)
+            self.tally.check("Last answers read again after a restart", await locum.whole(result) in right, result.text)
             return
         under_way = conversation.acknowledged or conversation.expected
         cut = result.error == "agent_crashed" and "cut by a restart" in result.head
-        self.count("Turns reported as cut", bool(under_way and cut), f"After a restart: {result.text}")
+        self.tally.check("Turns reported as cut", bool(under_way and cut), f"After a restart: {result.text}")
         resumed = await locum.follow(result, harness.steps(["say", "back"]))
-        self.count("Cut conversations that went on", (resumed.status, resumed.answer) == ("done", "back"), resumed.text)
+        self.tally.check(
+            "Cut conversations that went on", (resumed.status, resumed.answer) == ("done", "back"), resumed.text
+        )
 
     async def audit_store(self):
         with closing(sqlite3.connect(self.user.state / "conversations.db")) as db:
             [verdict] = db.execute("PRAGMA integrity_check").fetchone()
-        self.count("Integrity checks of the store", verdict == "ok", verdict)
+        self.tally.check("Integrity checks of the store", verdict == "ok", verdict)
         with closing(Store(self.user.state)) as store:
             for conversation in self.everything:
                 exchanges = await store.exchanges(conversation.id)
                 stored = {each.answer for each in exchanges if each.outcome.status == "done"}
                 for answer in conversation.told:
-                    self.count("Answers told as done, and kept", answer in stored, f"Lost {answer[:20]}")
+                    self.tally.check("Answers told as done, and kept", answer in stored, f"Lost {answer[:20]}")
 
 
 async def main(options):
@@ -137,9 +126,10 @@ async def main(options):
             await trial.round(kill=True)
         await trial.round(kill=False)
         await trial.audit_store()
-    names = sorted(name for name in trial.counts if isinstance(name, str))
-    report.check("Answers told as done, and kept" in names, "No turn ended before a kill, so nothing was shown.")
-    report.table(["Check", "Count", "Wrong"], ([n, f"{trial.counts[n]:,}", trial.counts[n, "wrong"]] for n in names))
+    report.check(
+        trial.tally.made["Answers told as done, and kept"], "No turn ended before a kill, so nothing was shown."
+    )
+    trial.tally.show()
     print(f"\nSeed {options.seed}. The longest that any process outlived its server was {trial.slowest_end:.2f} s.")
     return report.status()
 

@@ -157,10 +157,10 @@ async def page(scene):
 
 @case("A stored step of 100,000 characters")
 async def step(scene):
-    result = await scene.ask(["say", "x", 100_001], ["use", "search_files", {}], ["say", "y", 100_002])
+    tool_call = {"sessionUpdate": "tool_call", "toolCallId": "1", "title": "Think", "status": "completed"}
+    result = await scene.ask(["say", "x", 100_001], ["update", tool_call], ["say", "y", 100_002])
     transcript = await scene.user.run("log", result.conversation)
-    steps = await scene.user.json("log", result.conversation)
-    require("(1 more characters)" in json.dumps(steps), transcript.stdout[:300])
+    require("x... (1 more characters)" in transcript.stdout, transcript.stdout[:300])
 
 
 @case("A schema of 100,000 characters")

@@ -1,9 +1,9 @@
 """Crashes real agents in the middle of a turn, while the other agents run turns beside them.
 
 The agents are the pinned ones, on the scripted model, behind one server. In each round one agent is the victim. It
-holds two conversations: one waits for its model, and one is in a sandboxed command in a draft. Each other agent holds
-one that is in such a command too. Then SIGKILL ends the victim's top process. In its second round it ends all
-beneath that process instead, which is the engine behind an adapter or a launcher.
+holds three conversations: one is idle, one waits for its model, and one is in a sandboxed command in a draft. Each
+other agent holds one that is in such a command too. Then SIGKILL ends the victim's top process.
+In its second round it ends all beneath that process instead, which is the engine behind an adapter or a launcher.
 
 Each of the victim's turns must fail as a crash, or else finish rightly, and its conversation must go on with its
 history. Every neighbour must finish with its own answer, no model may get another conversation's text, and every
@@ -102,6 +102,8 @@ class Trial:
             await self.begin_command(conversation, gate)
 
         await together(begin, styles, len(styles))
+        idle = await self.greet(victim)
+        await self.locum.follow(idle.last, script.say(f"{idle.mark}again"))
         waiting = await self.greet(victim)
         await self.begin_waiting(waiting)
         processes = self.processes_to_kill(victim, target)
@@ -118,7 +120,7 @@ class Trial:
                 result = await self.locum.get(each.last)
                 is_right = result.status == "done" and each.mark in result.answer
                 self.tally.check("A neighbour finishes with its own answer", is_right, result.text)
-        for each in victims:
+        for each in [idle, *victims]:
             await self.resume(each)
         for each in conversations:
             await self.apply(each)

@@ -15,21 +15,19 @@ import re
 import sys
 import time
 from collections import Counter, defaultdict
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 import anyio
-import psutil
-from common import Report, checked, end, flags, harness, left_after, positive, processes_of, rss, scratch_user
+from checks import IDLE_SECONDS, at_rest, fake_agents, show_growth, together
+from common import Report, checked, end, flags, harness, positive, scratch_user
 
 STEADY, *MORTAL = AGENTS = ("steady", "red", "green", "blue")
 WEIGHTS = {"plain": 52, "nested": 28, "stopped": 7, "cancelled": 7, "killed": 2, "stalled": 2, "deaf": 2}
 """A stalled turn runs into `turn_timeout`. A deaf one is stopped, but ignores the cancel and SIGTERM."""
-SETTINGS = {"turn_timeout": 20, "idle_timeout": 2, "max_depth": 3}
+SETTINGS = {"turn_timeout": 20, "idle_timeout": IDLE_SECONDS, "max_depth": 3}
 CALL_SECONDS = 60
 NOTICE_SECONDS = 1
 WARM_UP_TURNS = 300
-MAX_GROWTH_MB = 10
 MARK = re.compile(r"<(\d+)\.\d+>")
 
 
@@ -59,18 +57,7 @@ class Storm:
             kinds = chance.choices(list(WEIGHTS), list(WEIGHTS.values()), k=min(turns, chance.randint(1, 5)))
             plans.append((self.conversations[-1], kinds))
             turns -= len(kinds)
-        await self.together(self.converse, plans)
-
-    async def together(self, work, jobs):
-        jobs = iter(jobs)
-
-        async def caller():
-            for job in jobs:
-                await work(*job)
-
-        async with anyio.create_task_group() as tasks:
-            for _ in range(self.options.at_once):
-                tasks.start_soon(caller)
+        await together(lambda plan: self.converse(*plan), plans, self.options.at_once)
 
     async def converse(self, conversation, kinds):
         for count, kind in enumerate(kinds):
@@ -147,11 +134,9 @@ class Storm:
         result = await self.ask(conversation, ["say", mark], ["sleep", 3600], wait=0)
         await anyio.sleep(conversation.chance.random())
         while (result := await self.locum.get(result, wait=0.5)).status == "running":
-            for process in self.locum.descendants():
-                with suppress(psutil.Error):
-                    if process.cmdline()[: len(harness.FAKE) + 1] == [*harness.FAKE, conversation.agent]:
-                        end([process])
-                        self.kills[conversation.agent].append(time.monotonic())
+            if processes := fake_agents(self.locum, conversation.agent):
+                end(processes)
+                self.kills[conversation.agent].append(time.monotonic())
         return result
 
     def long_step(self, conversation):
@@ -166,14 +151,6 @@ class Storm:
         right = result.status == "done" and own and set(MARK.findall(said)) <= {str(conversation.number)}
         self.report.check(right, f"resuming {conversation.number} after {conversation.answered}: {result.text}")
         self.ends["resumed afterwards"]["done" if right else "wrong"] += 1
-
-
-async def at_rest(user, server):
-    """What the server holds once its agents have been retired."""
-    await anyio.sleep(SETTINGS["idle_timeout"])
-    left = await left_after(10, lambda: set(processes_of(user)) - {server})
-    await anyio.sleep(1)  # The sockets of the last agent close just after it does.
-    return {"Other processes": len(left), "Descriptors": server.num_fds(), "Memory, MB": round(rss([server]), 1)}
 
 
 async def main(options):
@@ -193,7 +170,7 @@ async def main(options):
             await storm.rage(options.turns)
             seconds = time.monotonic() - began
             await at_rest(user, locum.process)
-            await storm.together(storm.resume, ([each] for each in storm.conversations[warm:]))
+            await together(storm.resume, storm.conversations[warm:], options.at_once)
             after = await at_rest(user, locum.process)
 
     print(f"\n{options.turns:,} turns, {options.at_once} at once, in {seconds:.0f} s, with seed {options.seed}.")
@@ -203,13 +180,7 @@ async def main(options):
         if (ends := storm.ends[kind])
     ]
     report.table(["Turn", "Count", "Ended as", "Wrong"], rows)
-    most = {name: round(before[name] + MAX_GROWTH_MB * (name == "Memory, MB"), 1) for name in before}
-    most["Other processes"] = 0
-    rows = [
-        [name, before[name], now, most[name], report.check(now <= most[name], f"{name}: {before[name]}, then {now}")]
-        for name, now in after.items()
-    ]
-    report.table(["Server at rest", "After the warm-up", "At the end", "At most", "Target"], rows)
+    show_growth(report, before, after)
     return report.status()
 
 
