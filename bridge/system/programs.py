@@ -7,7 +7,8 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 from locum.bridge.system import files, process, wrappers
@@ -41,21 +42,26 @@ def _numbers(text: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", text)]
 
 
-def search_path(env: Mapping[str, str], extra: Sequence[str] = ()) -> str:
-    """PATH, then the usual install folders, newest version first.
+def _folders(env: Mapping[str, str], extra: Sequence[str] = ()) -> Iterator[str]:
+    """PATH, then the usual install folders, newest version first. Most searches end before they reach those.
 
     Relative entries are left out: they would find a project's programs.
     """
-    home = glob.escape(env.get("HOME") or str(Path.home()))
-    folders = [folder for folder in env.get("PATH", os.defpath).split(os.pathsep) if os.path.isabs(folder)]
+    yield from filter(os.path.isabs, env.get("PATH", os.defpath).split(os.pathsep))
+    home = glob.escape(str(wrappers.home_of(env)))
     for pattern in (*extra, *USUAL_FOLDERS):
-        folders += sorted(glob.glob(pattern.replace("~", home, 1)), key=_numbers, reverse=True)
-    return os.pathsep.join(dict.fromkeys(folders))
+        yield from sorted(glob.glob(pattern.replace("~", home, 1)), key=_numbers, reverse=True)
+
+
+def search_path(env: Mapping[str, str]) -> str:
+    return os.pathsep.join(dict.fromkeys(_folders(env)))
 
 
 def find_program(name: str, env: Mapping[str, str], extra: Sequence[str] = ()) -> Path | None:
-    found = shutil.which(name, path=search_path(env, extra))
-    return Path(found).absolute() if found else None
+    for folder in _folders(env, extra):
+        if found := shutil.which(name, path=folder):
+            return Path(found).absolute()
+    return None
 
 
 async def version_of(argv: Sequence[str], env: Mapping[str, str], cache: Cache, *, afresh: bool = False) -> str:
@@ -114,9 +120,7 @@ async def shimmed_node(env: Mapping[str, str], cache: Cache) -> Path | None:
 
 async def find_node(wanted: int, env: Mapping[str, str], cache: Cache, beside: Path | None = None) -> Path | None:
     """The first Node of at least that major version, or else the newest there is. `beside` is searched first."""
-    folders = search_path(env).split(os.pathsep)
-    if beside:
-        folders.insert(0, str(beside))
+    folders = chain([str(beside)] if beside else [], _folders(env))
     older: dict[Path, list[int]] = {}
     for folder in folders:
         found = shutil.which("node", path=folder)

@@ -6,9 +6,11 @@ They find the real program through the user's home, so they need help wherever a
 import os
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from locum.bridge.system import files
+from locum.bridge.system.cache import stamp
 
 MAX_SCRIPT_BYTES = 16_000
 MAX_SCRIPTS = 8
@@ -31,6 +33,12 @@ def is_node_script(program: Path) -> bool:
 
 def is_wrapper(program: Path) -> bool:
     """Whether what a program runs can change while its own file stays the same."""
+    return _is_wrapper(program, stamp(program))
+
+
+@lru_cache
+def _is_wrapper(program: Path, build: object) -> bool:
+    """`build` tells the file from its earlier contents, for the cache."""
     if program.parent.name == "shims" or Path(os.path.realpath(program)).name in SHIM_PROGRAMS:
         return True
     text = _script_text(program)
