@@ -14,18 +14,18 @@ from locum.bridge.errors import LocumError, disk_error
 from locum.bridge.system.files import list_directory, remove_tree
 from locum.bridge.system.locks import locked_if_free
 from locum.bridge.wording import some_files, valid_text
-from locum.server.changes.git import LocalGit
+from locum.server.changes.git import ConversationGit
 from locum.server.changes.merging import patch, transaction
 from locum.server.changes.merging.merge import combine
 from locum.server.changes.merging.patch import ChangeSize
-from locum.server.changes.merging.plan import Plan, passes_only_folders, plan
+from locum.server.changes.merging.plan import WritePlan, passes_only_folders, plan
 from locum.server.changes.stored import history
 from locum.server.changes.stored.change_log import Batch, ChangeLog
 from locum.server.changes.stored.history import Done, DraftPosition, History, Undone
 from locum.server.changes.stored.known_files import KnownFiles
 from locum.server.changes.stored.storage import Storage, writing_to_folders
 from locum.server.changes.stored.versions import Change, backwards
-from locum.server.changes.tracking import commands
+from locum.server.changes.tracking import heartbeat
 from locum.server.folder.git.layout import top_above
 from locum.server.folder.paths import Folder
 
@@ -57,7 +57,7 @@ class ConversationChanges:
 
     def __init__(self, folder: Folder, *, state_dir: Path, env: Mapping[str, str], conversation: str) -> None:
         self._storage = Storage(state_dir, conversation)
-        self._git = LocalGit(self._storage, env).working_on(folder.origin)
+        self._git = ConversationGit(self._storage, env).working_on(folder.origin)
         self._folder = folder.exempting(partial(KnownFiles(self._storage.known_files).is_own_work, folder.path))
 
     async def diff(self) -> bytes:
@@ -74,7 +74,7 @@ class ConversationChanges:
 
     def _diff(self) -> bytes:
         transaction.recover_all(self._storage.state_dir, self._git.env)
-        commands.record_abandoned_if_idle(self._git)
+        heartbeat.record_abandoned_if_idle(self._git)
         heading = _as_comments([RUNNING_NOTE]) if list_directory(self._storage.running_commands) else b""
         return heading + self._latest_patch()
 
@@ -97,9 +97,9 @@ class ConversationChanges:
         return _as_comments([*comments, *notes]) + patch.patch_to_apply(shown, self._git)
 
     def _hidden_among(self, changes: list[Change]) -> set[str]:
-        rules = self._folder.snapshot()
+        rules = self._folder.with_cached_rules()
         # No name is shown through a link. Where a link now stands for a changed file's folder, names alone decide.
-        rules_for_names = self._folder.copy_at(self._storage.path / "no-files").snapshot()
+        rules_for_names = self._folder.copy_at(self._storage.path / "no-files").with_cached_rules()
         hidden = {change.name for change in changes if change.touches_a_file and not rules.shows(change.name)}
         return {
             name for name in hidden if passes_only_folders(self._folder.path, name) or not rules_for_names.shows(name)
@@ -156,12 +156,12 @@ class ConversationChanges:
                     "busy", "This conversation's files are being changed.", "Wait for its turn to end, or stop it."
                 )
             transaction.recover_all(self._storage.state_dir, self._git.env)
-            commands.record_abandoned(self._git)
+            heartbeat.record_abandoned(self._git)
             with writing_to_folders(self._storage.state_dir):
                 transaction.recover(self._git)
                 yield History.load(self._storage)
 
-    def _plan(self, changes: list[Change], *, markers: bool, advice: str) -> Plan:
+    def _plan(self, changes: list[Change], *, markers: bool, advice: str) -> WritePlan:
         try:
             merged = plan(self._folder.path, changes, self._git)
         except PermissionError as error:
@@ -172,10 +172,10 @@ class ConversationChanges:
             raise LocumError("conflict", cause, advice.format(id=self._storage.conversation))
         return merged
 
-    def _commit(self, action: Action, merged: Plan, *, future: History, notes: list[str]) -> Applied:
+    def _commit(self, action: Action, merged: WritePlan, *, future: History, notes: list[str]) -> Applied:
         size = patch.measure(merged.writes, self._git)
         for write in merged.writes:
-            self._folder.before_change(self._folder.path / write.name)
+            self._folder.before_edit(self._folder.path / write.name)
         transaction.commit(self._folder.path, merged.writes, history=future.to_json(), git=self._git)
         notes = list(notes)
         if merged.marked:
@@ -218,7 +218,7 @@ async def forget(state_dir: Path, conversations: Iterable[str]) -> None:
 def _forget(storage: Storage) -> None:
     if storage.journal.exists():
         with writing_to_folders(storage.state_dir):
-            transaction.recover(LocalGit(storage, os.environ))
+            transaction.recover(ConversationGit(storage, os.environ))
     remove_tree(storage.path)
 
 

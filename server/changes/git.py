@@ -12,15 +12,19 @@ from locum.bridge.errors import LocumError
 from locum.bridge.system import files
 from locum.server.changes.stored.storage import Storage
 from locum.server.folder.git.layout import top_above
-from locum.server.folder.git.runner import SAFE_CONFIG
+from locum.server.folder.git.runner import MAX_STDERR_BYTES, SAFE_CONFIG, SAFE_ENV
 from locum.server.folder.programs import minimal_env
 
 MAX_SECONDS = 120
 
 
 @dataclass(frozen=True)
-class LocalGit:
-    """Runs short commands that start no other program, and so need no supervisor."""
+class ConversationGit:
+    """Git, together with the storage of the conversation that it works for.
+
+    Its commands are short and start no other program, so they need no supervisor. The folder tools have their own
+    `Git`, which reads one of the user's working trees.
+    """
 
     storage: Storage
     env: Mapping[str, str]
@@ -41,7 +45,7 @@ class LocalGit:
         users_config: bool = False,
     ) -> subprocess.CompletedProcess[bytes]:
         """Raises LocumError unless git ends with a status in `accept`."""
-        env = minimal_env(self.env, self.project) | {"GIT_OPTIONAL_LOCKS": "0", "GIT_ALLOW_PROTOCOL": ""}
+        env = minimal_env(self.env, self.project) | SAFE_ENV
         if not users_config:
             env = {"PATH": env["PATH"], "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
         config = [f"{key}={value}" for key, value in SAFE_CONFIG.items()]
@@ -59,7 +63,7 @@ class LocalGit:
                 "limit",
                 cause="git failed while working on the changes.",
                 advice="Check that `state_dir` has room, then try again.",
-                output=done.stderr.decode(errors="replace")[-1_000:],
+                output=done.stderr.decode(errors="replace")[-MAX_STDERR_BYTES:],
             )
         return done
 

@@ -1,4 +1,4 @@
-"""One turn's hold on its folder, through which every change passes."""
+"""The folder as one turn works in it. Every change that the turn makes passes through here."""
 
 import logging
 from collections.abc import AsyncIterator, Iterator, Mapping
@@ -14,7 +14,7 @@ from locum.bridge.errors import LocumError
 from locum.bridge.system.locks import Lock, locked
 from locum.bridge.wording import valid_text
 from locum.server.changes.drafts import working_copy
-from locum.server.changes.git import LocalGit
+from locum.server.changes.git import ConversationGit
 from locum.server.changes.merging import patch, transaction
 from locum.server.changes.merging.merge import combine
 from locum.server.changes.merging.patch import ChangeSize
@@ -23,9 +23,11 @@ from locum.server.changes.stored.change_log import Batch, ChangeLog
 from locum.server.changes.stored.known_files import KnownFiles
 from locum.server.changes.stored.storage import Storage, writing_to_folders
 from locum.server.changes.stored.versions import Change, Contents, digest_of
-from locum.server.changes.tracking import commands, expiry
-from locum.server.changes.tracking.tracker import Record, RunningCommand, Tracker
+from locum.server.changes.tracking import expiry, heartbeat
+from locum.server.changes.tracking.recorder import Recorder
+from locum.server.changes.tracking.tracker import RunningCommand, Tracker
 from locum.server.changes.tracking.tree import Tree
+from locum.server.folder.matching.path_text import prefix_in
 from locum.server.folder.paths import Folder, enter
 
 log = logging.getLogger(__name__)
@@ -53,7 +55,7 @@ class Workspace:
         parent: "Workspace | None",
         draft: DraftRef | None = None,
     ) -> None:
-        if draft and parent and not (parent.draft and parent.draft.conversation == draft.conversation):
+        if draft and parent and not parent._works_in(draft):
             parent = None  # A turn that reviews another conversation's draft shares nothing with the turn above.
         self.draft: DraftRef | None = parent.draft if parent else draft
         self.notes: list[str] = []
@@ -65,23 +67,25 @@ class Workspace:
         self._bulk_lock: Lock | None = None
         self._listed_batches = 0
         self._changed_files: list[str] = []
-        self._work_in(folder)
+        self._set_folder(folder)
 
-        top = self.draft.folder if self.draft else folder
-        self._top: Folder = parent._top if parent else top
+        self._top: Folder = folder
         """The folder of the draft, or else of the topmost turn, as the user has it."""
-        place = folder.origin.relative_to(self._top.origin)
-        self._prefix = "".join(f"{part}/" for part in place.parts)
+        if parent:
+            self._top = parent._top
+        elif draft:
+            self._top = draft.folder
+        self._prefix = prefix_in(self._top.origin, folder.origin)
 
         storage = Storage(state_dir, self.draft.conversation if self.draft else conversation)
-        self._git = LocalGit(storage, env).working_on(self._top.origin)
+        self._git = ConversationGit(storage, env).working_on(self._top.origin)
         if not self.draft:
-            self._record = Record(self._git, ChangeLog(storage.turn_logs / str(turn)), self._prefix)
+            self._recorder = Recorder(self._git, ChangeLog(storage.turn_logs / str(turn)), self._prefix)
         elif parent:
-            self._record = parent._record
+            self._recorder = parent._recorder
         else:
-            self._record = Record(self._git, ChangeLog(storage.draft_log))
-        self._tracker: Tracker = parent._tracker if parent else Tracker(top, self._record, turn=turn)
+            self._recorder = Recorder(self._git, ChangeLog(storage.draft_log))
+        self._tracker: Tracker = parent._tracker if parent else Tracker(self._top, self._recorder, turn=turn)
 
     @property
     def is_draft(self) -> bool:
@@ -90,7 +94,7 @@ class Workspace:
     @property
     def changed_files(self) -> list[str]:
         """The files with unapplied changes in a draft, or else those that the turn has changed so far."""
-        count = len(self._record.batches)
+        count = len(self._recorder.batches)
         if count != self._listed_batches:
             self._changed_files = [valid_text(name) for name in self._own_part().changed_files()]
             self._listed_batches = count
@@ -103,7 +107,7 @@ class Workspace:
     async def close(self) -> None:
         """The turn has ended, and none of its calls is running."""
         try:
-            if self._record.is_held or self._record.batches:
+            if self._recorder.is_locked or self._recorder.batches:
                 with anyio.CancelScope(shield=True):
                     await to_thread.run_sync(self._sum_up)
         except Exception as error:
@@ -133,7 +137,7 @@ class Workspace:
     @contextmanager
     def editing(self) -> Iterator[Contents]:
         """Around an edit tool's work, in a worker thread. Yields the place to save what the edit replaces."""
-        self._hold_records()
+        self._lock_recorders()
         with self._tracker.editing(), writing_to_folders(self._git.storage.state_dir):
             from_thread.check_cancelled()
             yield self._tracker.git.storage.contents
@@ -142,28 +146,31 @@ class Workspace:
     def recording(self, changes: list[Change]) -> Iterator[None]:
         """Within `editing`, around the writing of `changes`, which are named from this turn's folder."""
         for change in changes:
-            self.folder.before_change(self.folder.path / change.name)
+            self.folder.before_edit(self.folder.path / change.name)
         batch = Batch([Change(self._prefix + change.name, change.before, change.after) for change in changes])
-        with self._tracker.recording(batch.changes, self._records()):
+        with self._tracker.recording(batch.changes, self._recorders()):
             yield
-        for workspace in self._lineage():
+        for workspace in self._with_ancestors():
             workspace.known.note_edits(batch.within(workspace._prefix).changes)
 
-    def _work_in(self, folder: Folder) -> None:
+    def _works_in(self, draft: DraftRef) -> bool:
+        return self.draft is not None and self.draft.conversation == draft.conversation
+
+    def _set_folder(self, folder: Folder) -> None:
         self.folder = folder.exempting(partial(self.known.is_own_work, folder.path))
 
-    def _lineage(self) -> list["Workspace"]:
-        return [self, *self._parent._lineage()] if self._parent else [self]
+    def _with_ancestors(self) -> list["Workspace"]:
+        return [self, *self._parent._with_ancestors()] if self._parent else [self]
 
-    def _records(self) -> list[Record]:
-        return list(dict.fromkeys(workspace._record for workspace in self._lineage()))
+    def _recorders(self) -> list[Recorder]:
+        return list(dict.fromkeys(workspace._recorder for workspace in self._with_ancestors()))
 
-    def _hold_records(self) -> None:
-        for record in self._records():
-            record.hold()
+    def _lock_recorders(self) -> None:
+        for recorder in self._recorders():
+            recorder.lock()
 
     def _own_part(self) -> Batch:
-        batch = Batch.joined(self._record.batches)
+        batch = Batch.joined(self._recorder.batches)
         return batch.within(self._prefix) if self.draft else batch
 
     def _open(self) -> None:
@@ -176,12 +183,12 @@ class Workspace:
         if not self._parent:
             self._open_draft()
         copy = self._top.copy_at(Path(self._tracker.tree.path))
-        self._work_in(enter([copy], f"./{self._prefix}"))
+        self._set_folder(enter([copy], f"./{self._prefix}"))
 
     def _open_draft(self) -> None:
         storage = self._git.storage
         self._bulk_lock = storage.use_bulk()
-        commands.record_abandoned_if_idle(self._git)
+        heartbeat.record_abandoned_if_idle(self._git)
         with locked(storage.update_lock):
             unapplied = history.unapplied(storage)
             if not working_copy.is_built(self._tracker.tree, storage):
@@ -192,17 +199,17 @@ class Workspace:
                     check_cancelled=from_thread.check_cancelled,
                 )
         if unapplied:
-            self._record.batches.append(unapplied)
+            self._recorder.batches.append(unapplied)
 
     def _draft_patch(self) -> bytes:
         changes = history.unapplied(self._git.storage).within(self._prefix).changes
         return patch.patch_to_read(combine(changes, self._git), self._git)
 
     def _begin_command(self) -> RunningCommand | None:
-        self._hold_records()
-        self.folder.before_change(None)
+        self._lock_recorders()
+        self.folder.before_command()
         try:
-            return self._tracker.begin_command(self._records())
+            return self._tracker.begin_command(self._recorders())
         except BaseException:
             self.folder.after_command()
             raise
@@ -221,15 +228,15 @@ class Workspace:
             # The command's result matters more. Recording is tried again before the next one, and at the end.
             log.warning("Cannot record a command's changes yet", exc_info=True)
             return
-        for workspace in self._lineage():
+        for workspace in self._with_ancestors():
             prefix = workspace._prefix
             created = [name.removeprefix(prefix) for name in command.created if name.startswith(prefix)]
             workspace.known.note_command(created, span.start, span.end)
 
     def _sum_up(self) -> None:
         try:
-            if self._record.is_held:
-                self._tracker.finish(self._record)
+            if self._recorder.is_locked:
+                self._tracker.finish(self._recorder)
         finally:
             batch = self._own_part()
             self.notes += batch.notes(is_draft=self.is_draft)
@@ -240,8 +247,8 @@ class Workspace:
     def _release(self) -> None:
         if not self._parent:
             self._tracker.release()
-        if not self._parent or self._record is not self._parent._record:
-            self._record.release()
+        if not self._parent or self._recorder is not self._parent._recorder:
+            self._recorder.release()
         if self._bulk_lock:
             self._bulk_lock.release()
 

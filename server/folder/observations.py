@@ -53,8 +53,11 @@ class Observations:
         self._diff_paths[within] = None
         for part in parts:
             self._patch_ids[base, part.name] = part.patch_id
-            unserved = self._unserved.get(part.patch_id, None if part.rows is None else [range(part.rows)])
-            self._unserved[part.patch_id] = unserved and _without(unserved, part.served)
+            if part.rows is None:
+                self._unserved[part.patch_id] = None
+            else:
+                unserved = self._unserved.get(part.patch_id, [range(part.rows)])
+                self._unserved[part.patch_id] = _without(unserved or [], part.served)
         unseen = {name: None for (_, name), patch_id in self._patch_ids.items() if self._unserved[patch_id] != []}
         self._changes_unseen = list(unseen)
         self._changes_seen = list({name: None for _, name in self._patch_ids if name not in unseen})

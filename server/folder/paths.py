@@ -20,13 +20,13 @@ MAX_NAMES_FOLLOWED = 256
 
 
 @dataclass
-class _Memory:
+class _Cache:
     """What one Folder has worked out already."""
 
     rules: ProjectRules | None = None
-    """Set in a snapshot."""
+    """Set by `with_cached_rules`."""
     reachable: dict[str, bool] = field(default_factory=dict)
-    """Filled in a snapshot."""
+    """Filled only while `rules` is set."""
     mask_rules: ProjectRules | None = None
     """The rules as they were before the latest command."""
 
@@ -39,7 +39,7 @@ class Folder:
     _rules: RootRules
     _location: Location = field(default_factory=Location)
     _is_made_by_agent: Callable[[Path], bool] = field(default=lambda path: False, compare=False)
-    _memory: _Memory = field(default_factory=_Memory, init=False, compare=False)
+    _cache: _Cache = field(default_factory=_Cache, init=False, compare=False)
 
     @classmethod
     def root(
@@ -89,10 +89,10 @@ class Folder:
         """This folder as a conversation sees it: a file of its own making is not hidden for being ignored."""
         return replace(self, _is_made_by_agent=is_made_by_agent)
 
-    def snapshot(self) -> "Folder":
+    def with_cached_rules(self) -> "Folder":
         """This folder for asking about many names at once. It does not notice later changes to the rules."""
         folder = replace(self)
-        folder._memory.rules = self._project_rules()
+        folder._cache.rules = self._project_rules()
         return folder
 
     def resolve(self, text: str) -> Path:
@@ -128,7 +128,7 @@ class Folder:
 
     def hidden_beneath(self, path: Path) -> Path | None:
         """Something hidden in the folder at `path`, which a move could carry out from under its rule."""
-        folder = self.snapshot()
+        folder = self.with_cached_rules()
         rules = folder._project_rules()
         # A draft's copy may lack hidden files, and applying the draft must not move those either.
         for top in dict.fromkeys([str(path), self._location.as_original(str(path))]):
@@ -149,16 +149,17 @@ class Folder:
         """The few entries of a folder, which is "" for this one, that `masks` could be true for."""
         return self._mask_rules().mask_candidates(os.path.normpath(os.path.join(self._origin, folder)), entries)
 
-    def before_change(self, path: Path | None) -> None:
-        """Called before an agent changes `path`, or with None before its command, so that no rule is loosened."""
-        if path is None:
-            self._memory.mask_rules = None
-            self._watch().before_command(str(self.path))
-        else:
-            self._watch().before_edit(str(path))
+    def before_edit(self, path: Path) -> None:
+        """Called before an agent changes `path`, so that the change loosens no rule."""
+        self._watch().before_edit(str(path))
+
+    def before_command(self) -> None:
+        """Called before an agent's command, which may change any file, so that it loosens no rule."""
+        self._cache.mask_rules = None
+        self._watch().before_command(str(self.path))
 
     def after_command(self) -> None:
-        """Ends what `before_change(None)` began, so that the user's own edits of rule files count again."""
+        """Ends what `before_command` began, so that the user's own edits of rule files count again."""
         self._watch().after_command(str(self.path))
 
     def ignores(self, name: str, *, is_folder: bool = False) -> bool:
@@ -196,14 +197,14 @@ class Folder:
         return self._location.as_original(str(self.path))
 
     def _project_rules(self) -> ProjectRules:
-        return self._memory.rules or ProjectRules(self._rules, self._location, self._is_made_by_agent)
+        return self._cache.rules or ProjectRules(self._rules, self._location, self._is_made_by_agent)
 
     def _watch(self) -> RuleWatch:
         return RuleWatch(self._rules, self._project_rules(), self._location)
 
     def _mask_rules(self) -> ProjectRules:
-        rules = self._memory.mask_rules or self._project_rules()
-        self._memory.mask_rules = rules
+        rules = self._cache.mask_rules or self._project_rules()
+        self._cache.mask_rules = rules
         return rules
 
     def _shows_folder(self, folder: str, rules: ProjectRules) -> bool:
@@ -216,7 +217,7 @@ class Folder:
         """
         if folder == "/":
             return True
-        known = self._memory.reachable if self._memory.rules else {}
+        known = self._cache.reachable if self._cache.rules else {}
         if folder not in known:
             known[folder] = self._is_plain_step(folder) and self._is_reachable(os.path.dirname(folder))
         return known[folder]

@@ -17,9 +17,9 @@ from locum.bridge.errors import describe_faults, ungrouped
 from locum.bridge.redaction import Secrets
 from locum.bridge.system.jsondata import objects
 from locum.server import __version__
-from locum.server.relay.http import HttpLink
-from locum.server.relay.link import ServerFailure, SessionExpired
-from locum.server.relay.stdio import StdioLink
+from locum.server.relay.failures import ServerFailure, SessionExpired
+from locum.server.relay.http import HttpTransport
+from locum.server.relay.stdio import StdioTransport
 
 MAX_PAGES = 1_000
 MAX_ERROR_CHARACTERS = 500
@@ -33,19 +33,19 @@ class RelayClient:
     """Speaks to one server, inside `connect`."""
 
     def __init__(self, config: McpServerConfig, secrets: Secrets, *, env: Mapping[str, str], cwd: Path) -> None:
-        self._link = HttpLink(config) if config.url else StdioLink(config, secrets, env=env, cwd=cwd)
+        self._transport = HttpTransport(config) if config.url else StdioTransport(config, secrets, env=env, cwd=cwd)
         self._secrets = secrets
         self._client: Client | None = None
         self._last_page: list[dict[str, Any]] = []
 
     @property
     def is_broken(self) -> bool:
-        return self._link.is_broken
+        return self._transport.is_broken
 
     @property
     def output(self) -> str:
         """The end of the server's standard error. Once it has served a call, that may be about any conversation."""
-        return self._link.output
+        return self._transport.output
 
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[None]:
@@ -85,7 +85,7 @@ class RelayClient:
 
     async def _enter(self, stack: AsyncExitStack, mode: str) -> Client:
         client = Client(
-            self._link.open(),
+            self._transport.open(),
             mode=mode,
             client_info=Implementation(name="locum", version=__version__),
             validate_tool_results=False,
@@ -119,11 +119,11 @@ class RelayClient:
             raise ServerFailure(self._secrets.scrub(self._describe(error))[:MAX_ERROR_CHARACTERS]) from error
 
     def _describe(self, error: Exception) -> str:
-        trouble = self._link.trouble
+        failure_reason = self._transport.failure_reason
         if isinstance(error, ConnectionClosedError):
-            return trouble or f"could not be reached, or broke off: {str(error.__cause__ or '') or error}."
+            return failure_reason or f"could not be reached, or broke off: {str(error.__cause__ or '') or error}."
         if isinstance(error, MCPError):
-            return f"{trouble or 'refused the request.'} The error: {error.message}"
+            return f"{failure_reason or 'refused the request.'} The error: {error.message}"
         if isinstance(error, ValidationError):
             return f"sent what is not valid MCP: {describe_faults(error)}."
         return f"failed: {error!r}."

@@ -10,7 +10,8 @@ from anyio import to_thread
 
 from locum.bridge.agents.config import McpServerConfig
 from locum.bridge.system.imports import import_in_thread
-from locum.server.relay.link import ServerFailure, secrets_of
+from locum.server.relay.failures import ServerFailure
+from locum.server.relay.secrets import secrets_of
 
 if TYPE_CHECKING:
     from locum.server.relay.client import RelayClient
@@ -21,7 +22,7 @@ CHECK_SECONDS = 3
 MAX_JSON_DEPTH = 100
 
 
-class Connection:
+class ServerConnection:
     """A server that any number of turns use at once. `run` lasts as long as it does, and is no turn's task."""
 
     def __init__(self, name: str, config: McpServerConfig, start_timeout: float) -> None:
@@ -36,12 +37,15 @@ class Connection:
         self._scope = anyio.CancelScope()
         self._calls = 0
         self._is_retired = False
-        self._is_in_doubt = False
+        self._needs_check = False
 
     @property
     def is_usable(self) -> bool:
-        is_broken = self._started_or_failed.is_set() and self._client is not None and self._client.is_broken
-        return not (self._is_retired or is_broken)
+        if self._is_retired:
+            return False
+        if self._client is None or not self._started_or_failed.is_set():
+            return True  # It is still starting.
+        return not self._client.is_broken
 
     async def run(self, env: Mapping[str, str], cwd: Path) -> None:
         log.debug("starting the MCP server %s", self._name)
@@ -68,12 +72,12 @@ class Connection:
 
     async def check(self) -> None:
         """After a call that got no result, retire the server unless it answers something else."""
-        if not (self._is_in_doubt and self._client and self.is_usable):
+        if not (self._needs_check and self._client and self.is_usable):
             return
         try:
             with anyio.fail_after(CHECK_SECONDS):
                 await self._client.list_tools()
-            self._is_in_doubt = False
+            self._needs_check = False
         except (ServerFailure, TimeoutError):
             self.retire()
 
@@ -83,7 +87,7 @@ class Connection:
         try:
             return await self._client.call_tool(tool, arguments)
         except (ServerFailure, anyio.get_cancelled_exc_class()):
-            self._is_in_doubt = True
+            self._needs_check = True
             raise
         finally:
             self._calls -= 1
@@ -96,7 +100,7 @@ class Connection:
         if not self._calls:
             self._scope.cancel()
 
-    def _presentable(self, value: Any, depth: int = 0) -> Any:
+    def _sanitized(self, value: Any, depth: int = 0) -> Any:
         """A copy of some JSON, with no secret, nothing that is not Unicode, and no endless nesting."""
         match value:
             case str():
@@ -104,16 +108,16 @@ class Connection:
             case list() | dict() if depth == MAX_JSON_DEPTH:
                 return None
             case list():
-                return [self._presentable(item, depth + 1) for item in value]
+                return [self._sanitized(item, depth + 1) for item in value]
             case dict():
-                return {self._presentable(key): self._presentable(item, depth + 1) for key, item in value.items()}
+                return {self._sanitized(key): self._sanitized(item, depth + 1) for key, item in value.items()}
         return value
 
     async def _serve(self, client: "RelayClient") -> None:
         self._scope.deadline = anyio.current_time() + self._start_timeout
         with self._scope:
             async with client.connect():
-                self.tools = await to_thread.run_sync(self._presentable, await client.list_tools())
+                self.tools = await to_thread.run_sync(self._sanitized, await client.list_tools())
                 self._scope.deadline = float("inf")
                 self._started_or_failed.set()
                 await anyio.sleep_forever()

@@ -55,7 +55,8 @@ class Offer:
         """Add the tools that `config` allows. `listing` is as the server sent it, and `reserved` are our own names."""
         listed = {entry["name"]: entry for entry in listing if isinstance(entry.get("name"), str)}
         left_out: dict[str, list[str]] = {}
-        for own_name in listed if config.tools is None else dict.fromkeys(config.tools):
+        wanted = list(listed) if config.tools is None else config.tools
+        for own_name in dict.fromkeys(wanted):
             try:
                 self._add_tool(server, config, listed.get(own_name), reserved)
             except UnusableTool as reason:

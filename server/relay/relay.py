@@ -10,8 +10,8 @@ from anyio.abc import TaskGroup
 
 from locum.bridge.agents.config import McpServerConfig
 from locum.bridge.progress import Progress
-from locum.server.relay.connection import Connection
-from locum.server.relay.link import ServerFailure, SessionExpired
+from locum.server.relay.connection import ServerConnection
+from locum.server.relay.failures import ServerFailure, SessionExpired
 from locum.server.relay.offer import Offer, RelayedTool
 from locum.server.relay.results import RelayedResult, read_result
 from locum.server.settings import Settings, config_path
@@ -27,7 +27,7 @@ class Relay:
         self._env = env
         self._tasks = tasks
         self._reserved_names = reserved_names
-        self._connections: dict[str, Connection] = {}
+        self._connections: dict[str, ServerConnection] = {}
         """By how the server is reached, so that agents with the same server share it."""
 
     async def offer(self, servers: Mapping[str, McpServerConfig], progress: Progress) -> Offer:
@@ -72,14 +72,14 @@ class Relay:
             raise
         return await to_thread.run_sync(read_result, result, connection.secrets.mask)
 
-    def _connection(self, name: str, config: McpServerConfig) -> Connection:
+    def _connection(self, name: str, config: McpServerConfig) -> ServerConnection:
         key = config.model_dump_json(include={"command", "env", "url", "headers"})
         connection = self._connections.get(key)
         if connection and connection.is_usable:
             return connection
         if connection:
             connection.retire()
-        connection = Connection(name, config, self._start_timeout)
+        connection = ServerConnection(name, config, self._start_timeout)
         self._connections[key] = connection
         self._tasks.start_soon(connection.run, self._env, _working_directory())
         return connection

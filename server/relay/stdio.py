@@ -19,18 +19,18 @@ from locum.bridge.acp.stderr import Stderr
 from locum.bridge.agents.config import McpServerConfig
 from locum.bridge.redaction import SECRET_NAME, Secrets
 from locum.bridge.system.process import supervised
-from locum.server.relay.link import MAX_MESSAGE_BYTES, TOO_LARGE
+from locum.server.relay.failures import MAX_MESSAGE_BYTES, TOO_LARGE
 
 EXIT_WAIT_SECONDS = 1
 
 
-class StdioLink:
+class StdioTransport:
     """The pipes to one server's process."""
 
     def __init__(self, config: McpServerConfig, secrets: Secrets, *, env: Mapping[str, str], cwd: Path) -> None:
         assert config.command
         self.is_broken = False
-        self.trouble = ""
+        self.failure_reason = ""
         """What became of the process, if it has gone."""
         self._argv = [os.path.expanduser(config.command[0]), *config.command[1:]]
         self._env = {name: value for name, value in env.items() if not SECRET_NAME.search(name)} | config.env
@@ -68,9 +68,9 @@ class StdioLink:
                     with suppress(ValidationError):  # A server may print its log as JSON.
                         await received.send(SessionMessage(jsonrpc_message_adapter.validate_python(message)))
             except anyio.DelimiterNotFound:
-                self.trouble = TOO_LARGE
+                self.failure_reason = TOO_LARGE
             self.is_broken = True
-            self.trouble = self.trouble or await self._how_it_ended(process)
+            self.failure_reason = self.failure_reason or await self._how_it_ended(process)
 
     async def _how_it_ended(self, process: Process) -> str:
         with anyio.move_on_after(EXIT_WAIT_SECONDS):

@@ -3,21 +3,18 @@
 import logging
 import os
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from locum.bridge.errors import LocumError
 from locum.bridge.system.files import write_atomically
-from locum.bridge.wording import quoted, valid_text
+from locum.bridge.wording import quoted
 from locum.server.changes.edits import matching
+from locum.server.changes.edits.targets import failing_to, new_folders, require_utf8_path, umask
 from locum.server.changes.stored.versions import Change, Contents, Version, digest_of
 from locum.server.changes.workspace import Workspace
 from locum.server.folder.content.line_endings import with_lf
 from locum.server.folder.content.reading import MAX_FILE_BYTES, load_text
 from locum.server.folder.content.text import Text
-from locum.server.folder.matching.path_text import folders_above
-from locum.server.folder.paths import Folder
 
 log = logging.getLogger(__name__)
 
@@ -105,12 +102,6 @@ def _require_size(size: int, name: str) -> None:
         )
 
 
-def require_utf8_path(folder: Folder, path: Path, name: str) -> None:
-    relative = folder.name_of(path)
-    if valid_text(relative).encode() != os.fsencode(relative):
-        raise LocumError("bad_input", f"The path of {quoted(name)} is not UTF-8.", "Write to another one.")
-
-
 def _save(workspace: Workspace, path: Path, *, name: str, before: Text | None, after: Text, contents: Contents) -> None:
     data = after.encode()
     _require_size(len(data), name)
@@ -135,26 +126,3 @@ def _save(workspace: Workspace, path: Path, *, name: str, before: Text | None, a
                 owner = (status.st_uid, status.st_gid)
                 write_atomically(path, data, mode=stat.S_IMODE(status.st_mode), owner=owner, sync=True)
     log.debug("Wrote %d bytes to %r", len(data), str(path))
-
-
-def new_folders(folder: Folder, name: str) -> list[Change]:
-    """The making of the folders that `name` lacks."""
-    version = Version(stat.S_IFDIR | (0o777 & ~umask()))
-    missing = [above for above in folders_above(name) if not os.path.lexists(folder.path / above)]
-    return [Change(above, None, version) for above in reversed(missing)]
-
-
-def umask() -> int:
-    """The mask can be read only by setting it. Whatever another thread creates meanwhile is private, not open."""
-    mask = os.umask(0o077)
-    os.umask(mask)
-    return mask
-
-
-@contextmanager
-def failing_to(action: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        advice = "Check the path, and that the disk has room."
-        raise LocumError("bad_input", f"Cannot {action}: {error.strerror}.", advice) from error

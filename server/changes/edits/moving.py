@@ -6,7 +6,7 @@ from pathlib import Path
 
 from locum.bridge.errors import LocumError
 from locum.bridge.wording import counted, quoted
-from locum.server.changes.edits.editing import failing_to, new_folders, require_utf8_path
+from locum.server.changes.edits.targets import failing_to, new_folders, require_utf8_path
 from locum.server.changes.stored.versions import Change, Contents, UnsavableError, Version, is_folder
 from locum.server.changes.workspace import Workspace
 from locum.server.folder.paths import Folder
@@ -26,7 +26,7 @@ def move(workspace: Workspace, name: str, to: str) -> str:
         new_name = folder.name_of(target)
         versions = _save_all(folder, source, name=name, contents=contents)
         new_names = {each: new_name + each.removeprefix(old_name) for each in versions}
-        rules = folder.snapshot()
+        rules = folder.with_cached_rules()
         for each, version in versions.items():
             if not is_folder(version) and not rules.shows(new_names[each]):
                 raise _would_be_hidden(new_names[each])

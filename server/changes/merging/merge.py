@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from locum.server.changes.git import LocalGit
+from locum.server.changes.git import ConversationGit
 from locum.server.changes.stored.versions import Change, Version, is_file, is_folder
 
 # git merge-file ends with the number of conflicts, up to this.
-MOST_CONFLICTS = 127
+MAX_CONFLICTS = 127
 LABELS = ("folder", "base", "draft")
 
 
@@ -18,7 +18,7 @@ class Merged:
     is_conflict: bool = False
 
 
-def merge(current: Version | None, change: Change, git: LocalGit) -> Merged:
+def merge(current: Version | None, change: Change, git: ConversationGit) -> Merged:
     """Make `change` to a path that holds `current`, which may have moved on from `change.before`."""
     if current == change.before:
         return Merged(change.after)
@@ -41,7 +41,7 @@ def _differ_only_in_permissions(one: Version, other: Version) -> bool:
     return is_file(one) and is_file(other) and one.digest == other.digest
 
 
-def _merge_files(current: Version | None, change: Change, git: LocalGit) -> Merged:
+def _merge_files(current: Version | None, change: Change, git: ConversationGit) -> Merged:
     contents = git.storage.contents
     ours, base, theirs = (contents.load(version) for version in (current, change.before, change.after))
     # A deletion against an edit is a conflict, even where the lines would merge.
@@ -60,12 +60,12 @@ def _merge_files(current: Version | None, change: Change, git: LocalGit) -> Merg
     return Merged(Version(_merge_modes(current, change), contents.save(data)), is_conflict)
 
 
-def _merge_text(sides: list[bytes], git: LocalGit) -> tuple[bytes, bool]:
+def _merge_text(sides: list[bytes], git: ConversationGit) -> tuple[bytes, bool]:
     with git.empty_repository() as directory:
         for label, data in zip(LABELS, sides, strict=True):
             (directory / label).write_bytes(data)
         arguments = ["--git-dir=.", "merge-file", "--stdout", *LABELS]
-        done = git.run(arguments, cwd=directory, accept=range(MOST_CONFLICTS + 1))
+        done = git.run(arguments, cwd=directory, accept=range(MAX_CONFLICTS + 1))
     return done.stdout, done.returncode > 0
 
 
@@ -77,7 +77,7 @@ def _merge_modes(current: Version | None, change: Change) -> int:
     return kept.mode
 
 
-def combine(changes: list[Change], git: LocalGit) -> list[Change]:
+def combine(changes: list[Change], git: ConversationGit) -> list[Change]:
     """One change for each path, without what somebody else did to the path between two of `changes`.
 
     Where somebody else's edit touches the same lines, the changes on either side of it stay apart, in order.

@@ -2,19 +2,18 @@
 
 import os
 import re
-import stat
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from locum.bridge.errors import LocumError
-from locum.server.changes.git import LocalGit
+from locum.server.changes.git import ConversationGit
 from locum.server.changes.stored.versions import Change, Contents, Version, file_or_link
+from locum.server.folder.git.notation import git_mode, quote
+from locum.server.folder.matching import globs
 
-NEEDS_ESCAPE = re.compile(rb"[^\w./-]")
 NUMSTAT_COUNTS = re.compile(rb"^(\d+)\t(\d+)\t", re.MULTILINE)
-GLOB_CHARACTERS = re.compile(r"[][*?\\]")
 
 
 @dataclass(frozen=True)
@@ -26,12 +25,12 @@ class ChangeSize:
     removed: int = 0
 
 
-def patch_to_read(changes: list[Change], git: LocalGit) -> bytes:
+def patch_to_read(changes: list[Change], git: ConversationGit) -> bytes:
     """A patch that only says of a binary file that it differs."""
     return _compare(changes, git, ["--patch"])
 
 
-def patch_to_apply(changes: list[Change], git: LocalGit) -> bytes:
+def patch_to_apply(changes: list[Change], git: ConversationGit) -> bytes:
     """A patch for `git apply`. It is valid UTF-8, so that it can travel as text: other content is sent as binary."""
     contents = git.storage.contents
     not_utf8 = [
@@ -42,7 +41,7 @@ def patch_to_apply(changes: list[Change], git: LocalGit) -> bytes:
     return _compare(changes, git, ["--patch", "--binary"], binary=not_utf8)
 
 
-def measure(changes: list[Change], git: LocalGit) -> ChangeSize:
+def measure(changes: list[Change], git: ConversationGit) -> ChangeSize:
     try:
         counts = NUMSTAT_COUNTS.findall(_compare(changes, git, ["--numstat"]))
     except LocumError as error:
@@ -62,7 +61,7 @@ def _count_roughly(change: Change, contents: Contents) -> tuple[int, int]:
     return (after - before).total(), (before - after).total()
 
 
-def _compare(changes: list[Change], git: LocalGit, options: list[str], *, binary: Sequence[str] = ()) -> bytes:
+def _compare(changes: list[Change], git: ConversationGit, options: list[str], *, binary: Sequence[str] = ()) -> bytes:
     output = b""
     for group in _groups(changes):
         with git.empty_repository() as directory:
@@ -71,9 +70,8 @@ def _compare(changes: list[Change], git: LocalGit, options: list[str], *, binary
             commits += _commit("after", {change.name: change.after for change in group}, git.storage.contents)
             # Git would refuse names that only other systems reserve, and sync files that are about to be deleted.
             settings = ["--git-dir=.", "-c", "core.protectNTFS=false", "-c", "core.fsync=none"]
-            git.run(
-                [*settings, "-c", "fastimport.unpackLimit=0", "fast-import", "--quiet"], cwd=directory, stdin=commits
-            )
+            fast_import = [*settings, "-c", "fastimport.unpackLimit=0", "fast-import", "--quiet"]
+            git.run(fast_import, cwd=directory, stdin=commits)
             if not all(_is_utf8(os.fsencode(change.name)) for change in group):
                 settings += ["-c", "core.quotePath=true"]
             arguments = [*settings, "diff-tree", "-r", "--find-renames", *options, "before", "after"]
@@ -98,23 +96,13 @@ def _commit(branch: str, versions: dict[str, Version | None], contents: Contents
     for name, version in versions.items():
         if file := file_or_link(version):
             data = contents.load(file)
-            parts += [b"M %s inline %s\ndata %d\n" % (_git_mode(file), _quote(name), len(data)), data, b"\n"]
+            parts += [b"M %s inline %s\ndata %d\n" % (git_mode(file.mode), quote(name), len(data)), data, b"\n"]
     return b"".join(parts)
 
 
-def _git_mode(version: Version) -> bytes:
-    if stat.S_ISLNK(version.mode):
-        return b"120000"
-    return b"100755" if version.mode & stat.S_IXUSR else b"100644"
-
-
 def _write_attributes(git_dir: Path, binary: Sequence[str]) -> None:
-    patterns = ["/" + GLOB_CHARACTERS.sub(r"\\\g<0>", name) for name in binary]
-    (git_dir / "info/attributes").write_bytes(b"".join(_quote(pattern) + b" -diff\n" for pattern in patterns))
-
-
-def _quote(name: str) -> bytes:
-    return b'"%s"' % NEEDS_ESCAPE.sub(lambda found: b"\\%03o" % ord(found[0]), os.fsencode(name))
+    patterns = [f"/{globs.escape(name)}" for name in binary]
+    (git_dir / "info/attributes").write_bytes(b"".join(quote(pattern) + b" -diff\n" for pattern in patterns))
 
 
 def _is_utf8(data: bytes) -> bool:

@@ -5,7 +5,7 @@ import stat
 from dataclasses import dataclass
 from pathlib import Path
 
-from locum.server.changes.git import LocalGit
+from locum.server.changes.git import ConversationGit
 from locum.server.changes.merging.merge import Merged, merge
 from locum.server.changes.stored.versions import Change, UnsavableError, Version, is_folder
 from locum.server.folder.matching.path_text import folders_above, parent_of
@@ -14,7 +14,7 @@ NEW_FOLDER = Version(stat.S_IFDIR | 0o755)
 
 
 @dataclass(frozen=True)
-class Plan:
+class WritePlan:
     """What to write. Each `before` is what the folder holds now, and is saved."""
 
     writes: list[Change]
@@ -28,7 +28,7 @@ class Plan:
         return sorted({*self.marked, *self.left_out})
 
 
-def plan(root: Path, changes: list[Change], git: LocalGit) -> Plan:
+def plan(root: Path, changes: list[Change], git: ConversationGit) -> WritePlan:
     return _Planner(root, git).plan(changes)
 
 
@@ -44,7 +44,7 @@ def _is_real_folder(path: Path) -> bool:
 class _Planner:
     """Merges each path by itself, and then makes sure that the results fit together as a tree."""
 
-    def __init__(self, root: Path, git: LocalGit) -> None:
+    def __init__(self, root: Path, git: ConversationGit) -> None:
         self._root = root
         self._git = git
         self._current: dict[str, Version | None] = {}
@@ -52,7 +52,7 @@ class _Planner:
         self._marked: set[str] = set()
         self._left_out: set[str] = set()
 
-    def plan(self, changes: list[Change]) -> Plan:
+    def plan(self, changes: list[Change]) -> WritePlan:
         deleted = {change.name.casefold(): change.name for change in changes if change.after is None}
         for change in changes:
             self._merge(change, deleted.get(change.name.casefold(), change.name))
@@ -64,7 +64,7 @@ class _Planner:
             if self._wanted[name] not in (None, self._current[name]):
                 self._provide_folders(name)
         writes = [Change(name, self._current[name], self._wanted[name]) for name in sorted(self._wanted)]
-        return Plan(
+        return WritePlan(
             writes=[write for write in writes if write.before != write.after],
             marked=sorted(self._marked - self._left_out),
             left_out=sorted(self._left_out),

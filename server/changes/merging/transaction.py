@@ -23,7 +23,7 @@ from locum.bridge.errors import LocumError
 from locum.bridge.system import files
 from locum.bridge.system.files import list_directory
 from locum.bridge.wording import some_files
-from locum.server.changes.git import LocalGit
+from locum.server.changes.git import ConversationGit
 from locum.server.changes.merging.plan import passes_only_folders, plan
 from locum.server.changes.stored.storage import Storage, journals_dir, writing_to_folders
 from locum.server.changes.stored.versions import Change, Contents, UnsavableError, Version, backwards, is_folder
@@ -44,7 +44,7 @@ class Journal:
     temporary_prefix: str
 
 
-def commit(root: Path, writes: list[Change], *, history: str, git: LocalGit) -> None:
+def commit(root: Path, writes: list[Change], *, history: str, git: ConversationGit) -> None:
     """Write `writes` under `root`, and make `history` the conversation's."""
     storage = git.storage
     journal = Journal(str(root), writes, f".locum-{secrets.token_hex(8)}-")
@@ -62,7 +62,7 @@ def commit(root: Path, writes: list[Change], *, history: str, git: LocalGit) -> 
         storage.journal.unlink()
 
 
-def _take_back_after(error: OSError | LocumError, journal: Journal, git: LocalGit) -> LocumError:
+def _take_back_after(error: OSError | LocumError, journal: Journal, git: ConversationGit) -> LocumError:
     """Roll a failed transaction back, and say how that went."""
     outcome = "Nothing was changed."
     try:
@@ -80,7 +80,7 @@ def _take_back_after(error: OSError | LocumError, journal: Journal, git: LocalGi
     )
 
 
-def recover(git: LocalGit) -> None:
+def recover(git: ConversationGit) -> None:
     """Roll back the conversation's interrupted transaction, if it has one."""
     storage = git.storage
     if not storage.journal.exists():
@@ -97,7 +97,7 @@ def recover_all(state_dir: Path, env: Mapping[str, str]) -> None:
     for path in list_directory(journals_dir(state_dir)):
         try:
             with writing_to_folders(state_dir):
-                recover(LocalGit(Storage(state_dir, path.name), env))
+                recover(ConversationGit(Storage(state_dir, path.name), env))
         except (OSError, LocumError):
             log.warning("Cannot recover the transaction of %s yet", path.name, exc_info=True)
 
@@ -112,7 +112,7 @@ def _holds(root: Path, write: Change, contents: Contents) -> bool:
         return False
 
 
-def _roll_back(journal: Journal, git: LocalGit) -> None:
+def _roll_back(journal: Journal, git: ConversationGit) -> None:
     _remove_temporary_files(journal)
     permissions = [Change(each.name, OPEN_FOLDER, each.before) for each in journal.writes if is_folder(each.before)]
     for changes in (_way_back(journal.writes), permissions):

@@ -74,7 +74,7 @@ class Storage:
 
     @property
     def running_commands(self) -> Path:
-        """Holds a marker for each turn that has a command whose changes are not recorded yet."""
+        """Holds a heartbeat file for each turn that has a command whose changes are not recorded yet."""
         return self.path / "commands"
 
     @property

@@ -10,9 +10,9 @@ from pathlib import Path
 from locum.bridge.errors import LocumError
 from locum.bridge.system.files import list_directory, size_of
 from locum.bridge.system.locks import locked_if_free
-from locum.server.changes.git import LocalGit
+from locum.server.changes.git import ConversationGit
 from locum.server.changes.stored.storage import Storage, changes_dir, conversations_dir
-from locum.server.changes.tracking import commands
+from locum.server.changes.tracking import heartbeat
 from locum.server.changes.tracking.snapshot import PACK_NAME
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ def expire(state_dir: Path, env: Mapping[str, str], *, max_bytes: int = MAX_TOTA
             total += _bulk_size(storage)
             is_too_old = time.time() - last_used[storage] > MAX_AGE_SECONDS
             if total > max_bytes or is_too_old or not storage.bulk.exists():
-                _delete_bulk(LocalGit(storage, env))
+                _delete_bulk(ConversationGit(storage, env))
         except (OSError, LocumError):
             log.warning("Cannot expire the files of %s", storage.conversation, exc_info=True)
 
@@ -62,10 +62,10 @@ def _bulk_size(storage: Storage) -> int:
     return copy + size_of(storage.folder_snapshot / PACK_NAME) + size_of(storage.copy_snapshot / PACK_NAME)
 
 
-def _delete_bulk(git: LocalGit) -> None:
+def _delete_bulk(git: ConversationGit) -> None:
     storage = git.storage
     with locked_if_free(storage.bulk_lock) as is_unused:
         if is_unused:
             # Only the snapshot knows what a killed server's command has changed.
-            commands.record_abandoned_if_idle(git)
+            heartbeat.record_abandoned_if_idle(git)
             storage.discard(storage.bulk)

@@ -1,4 +1,4 @@
-"""A saved picture of a tree, which tells what a command changed and what was there before.
+"""The saved state of a tree, which tells what a command changed and what was there before.
 
 An index holds each path's mode and stamps. The contents lie end to end in one pack file, which is far quicker
 to write than a copy of each file. Both only grow, so a kill at any moment leaves a snapshot that can be used.
@@ -15,10 +15,11 @@ from typing import BinaryIO, NamedTuple
 from locum.bridge.errors import LocumError
 from locum.bridge.system import files
 from locum.bridge.system.files import size_of
-from locum.server.changes.git import LocalGit
+from locum.server.changes.git import ConversationGit
 from locum.server.changes.stored.json_lines import append_lines, read_lines
 from locum.server.changes.stored.versions import Change, UnsavableError, Version, mode_of, read_content
-from locum.server.changes.tracking.tree import IgnoreRules, Tree, is_git_directory
+from locum.server.changes.tracking.ignore_rules import IgnoreRules
+from locum.server.changes.tracking.tree import Tree, is_git_directory
 from locum.server.folder.matching.path_text import folders_above, parent_of
 
 MAX_FILES = 300_000
@@ -36,7 +37,7 @@ COARSE_TICK = 2 * SECOND
 
 
 class TooManyFilesError(LocumError):
-    """A tree has more files than a snapshot or a draft can hold."""
+    """A tree has more files than a snapshot can hold."""
 
 
 class Entry(NamedTuple):
@@ -66,7 +67,7 @@ class Difference:
 class Snapshot:
     """The caller holds the conversation's update lock around each use."""
 
-    def __init__(self, directory: Path, tree: Tree, git: LocalGit) -> None:
+    def __init__(self, directory: Path, tree: Tree, git: ConversationGit) -> None:
         self._tree = tree
         self._git = git
         self._index = directory / "index.jsonl"
@@ -171,12 +172,17 @@ class Snapshot:
                     ignored[name] = status.st_ctime_ns
                     return False
                 if len(self._entries) + len(differing) >= MAX_FILES:
-                    raise too_many_files(MAX_FILES)
+                    raise TooManyFilesError(
+                        "limit",
+                        cause=f"The folder has over {MAX_FILES:,} files that git does not ignore.",
+                        advice="Set `cwd` to a smaller folder, or name the bulky ones in .gitignore.",
+                    )
             elif entry[:4] == (status.st_mode, status.st_size, status.st_ino, status.st_ctime_ns):
                 return False
-            if entry is None or entry != _entry_for(status, NOT_SAVED, now=0) or not stat.S_ISDIR(status.st_mode):
+            is_folder = stat.S_ISDIR(status.st_mode)
+            if not is_folder or entry != Entry(status.st_mode):
                 differing.append((name, status))
-            return stat.S_ISDIR(status.st_mode)
+            return is_folder
 
         unreadable = set(self._tree.walk(visit))
         if "" in unreadable:
@@ -237,14 +243,6 @@ class Snapshot:
         with self._pack.open("rb") as pack:
             pack.seek(entry.offset)
             return Version(entry.mode, self._git.storage.contents.save(pack.read(entry.size)))
-
-
-def too_many_files(limit: int) -> TooManyFilesError:
-    return TooManyFilesError(
-        "limit",
-        cause=f"The folder has over {limit:,} files that git does not ignore.",
-        advice="Set `cwd` to a smaller folder, or name the bulky ones in .gitignore.",
-    )
 
 
 def _entry_for(status: os.stat_result, offset: int, *, now: int) -> Entry:

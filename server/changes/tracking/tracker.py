@@ -1,6 +1,5 @@
 """Records every change that a turn, and the turns beneath it, make to one tree. It blocks, so it runs in a thread."""
 
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -9,77 +8,23 @@ from pathlib import Path
 
 from locum.bridge.errors import LocumError
 from locum.bridge.system.locks import Lock, locked
-from locum.server.changes.git import LocalGit
-from locum.server.changes.stored.change_log import Batch, ChangeLog
-from locum.server.changes.stored.storage import Storage
+from locum.server.changes.stored.change_log import Batch
 from locum.server.changes.stored.versions import Change, UnsavableError, is_folder
-from locum.server.changes.tracking import commands, expiry
-from locum.server.changes.tracking.commands import Marker, Span
+from locum.server.changes.tracking import commands, expiry, heartbeat
+from locum.server.changes.tracking.commands import Span
+from locum.server.changes.tracking.heartbeat import Heartbeat
+from locum.server.changes.tracking.ignore_rules import IgnoreRules
+from locum.server.changes.tracking.recorder import Recorder
 from locum.server.changes.tracking.snapshot import Snapshot, TooManyFilesError
-from locum.server.changes.tracking.tree import IgnoreRules, Tree
+from locum.server.changes.tracking.tree import Tree
 from locum.server.folder.paths import Folder
-
-SECONDS_TO_WAIT_FOR_DRAFT = 2
-
-
-@dataclass(eq=False)
-class Record:
-    """One log that changes go to: a turn's, or a draft's."""
-
-    git: LocalGit
-    log: ChangeLog
-    prefix: str = ""
-    """The way from the tree to the folder whose changes the log holds. It is empty, or ends in a slash."""
-    batches: list[Batch] = field(default_factory=list)
-    """What this turn has added, after what a draft held before."""
-    commands: list[Span] = field(default_factory=list)
-    _turn_lock: Lock | None = None
-    _holding: threading.Lock = field(default_factory=threading.Lock)
-
-    @property
-    def is_draft(self) -> bool:
-        return self.log.path == self.git.storage.draft_log
-
-    @property
-    def is_held(self) -> bool:
-        return self._turn_lock is not None
-
-    def hold(self) -> None:
-        """Keep applies and undos away from the conversation until `release`."""
-        with self._holding:
-            if not self._turn_lock:
-                commands.record_abandoned_if_idle(self.git)
-                self._turn_lock = self._take_turn_lock()
-
-    def _take_turn_lock(self) -> Lock:
-        """A draft has one tracker at a time, since a second would take the first one's changes for old ones."""
-        lock = Lock(self.git.storage.turn_lock)
-        if not self.is_draft:
-            lock.share()
-        elif not lock.try_take(SECONDS_TO_WAIT_FOR_DRAFT):
-            lock.release()
-            raise LocumError("busy", "Another turn is changing this draft.", "Try again when it has ended.")
-        return lock
-
-    def release(self) -> None:
-        if self._turn_lock:
-            self._turn_lock.release()
-
-    def write(self, batch: Batch, source: Storage) -> Batch:
-        """Write this log's part of `batch`, whose contents are saved in `source`, and return that part."""
-        part = batch.within(self.prefix)
-        for change in part.changes:
-            self.git.storage.contents.take_from(source.contents, change)
-        if part:
-            self.log.append(part)
-        return part
 
 
 @dataclass(eq=False)
 class RunningCommand:
-    """A command, and the records of its turn and of the turns above it."""
+    """A command, and the recorders of its turn and of the turns above it."""
 
-    records: Sequence[Record]
+    recorders: Sequence[Recorder]
     start: int
     created: list[str] = field(default_factory=list)
 
@@ -87,21 +32,21 @@ class RunningCommand:
 class Tracker:
     """Shared by a turn and all beneath it, so that each change is recorded once, whoever else is at work."""
 
-    def __init__(self, folder: Folder, record: Record, *, turn: int) -> None:
-        """`folder` and `record` are those of the topmost turn. Nothing is read until the first change."""
-        self.git = record.git
+    def __init__(self, folder: Folder, recorder: Recorder, *, turn: int) -> None:
+        """`folder` and `recorder` are those of the topmost turn. Nothing is read until the first change."""
+        self.git = recorder.git
         self._folder = folder
-        self._record = record
-        self._marker_path = self.git.storage.running_commands / str(turn)
+        self._recorder = recorder
+        self._heartbeat_path = self.git.storage.running_commands / str(turn)
         self._running: list[RunningCommand] = []
-        self._marker: Marker | None = None
+        self._heartbeat: Heartbeat | None = None
         self._bulk_lock: Lock | None = None
         self._untracked_reason = ""
 
     @cached_property
     def tree(self) -> Tree:
         original = Tree.of(self._folder)
-        return original.copied_to(self.git.storage.copy) if self._record.is_draft else original
+        return original.copied_to(self.git.storage.copy) if self._recorder.is_draft else original
 
     @cached_property
     def _snapshot(self) -> Snapshot:
@@ -116,67 +61,67 @@ class Tracker:
             yield
 
     @contextmanager
-    def recording(self, changes: list[Change], records: Sequence[Record]) -> Iterator[None]:
+    def recording(self, changes: list[Change], recorders: Sequence[Recorder]) -> Iterator[None]:
         """Around the writing of `changes`. They are logged first, so that a kill cannot leave them unrecorded."""
         batch = self._without_ignored(changes)
-        ends = [record.log.end() for record in records]
+        ends = [recorder.log.end() for recorder in recorders]
         try:
-            parts = [record.write(batch, self.git.storage) for record in records]
+            parts = [recorder.write(batch, self.git.storage) for recorder in recorders]
             yield
         except BaseException:
-            for record, end in zip(records, ends, strict=True):
-                record.log.cut_back(end)
-            self._add(Batch([change for change in batch.changes if self._has_happened(change)]), records)
+            for recorder, end in zip(recorders, ends, strict=True):
+                recorder.log.cut_back(end)
+            self._add(Batch([change for change in batch.changes if self._has_happened(change)]), recorders)
             raise
-        for record, part in zip(records, parts, strict=True):
-            record.batches.append(part)
+        for recorder, part in zip(recorders, parts, strict=True):
+            recorder.batches.append(part)
         if self._running:
             self._snapshot.accept(change.name for change in batch.changes)
 
-    def begin_command(self, records: Sequence[Record]) -> RunningCommand | None:
+    def begin_command(self, recorders: Sequence[Recorder]) -> RunningCommand | None:
         """Returns None if the command may run although its changes cannot be recorded."""
         with locked(self.git.storage.update_lock):
             if self._running:
                 self._record_commands_so_far()
             elif not self._try_to_catch_up():
-                self._add(Batch(untracked_reason=self._untracked_reason), records)
+                self._add(Batch(untracked_reason=self._untracked_reason), recorders)
                 return None
             else:
-                self._marker = Marker(
-                    self._marker_path, tree=self.tree, change_log=self._record.log, ignored=self._snapshot.ignored
+                self._heartbeat = Heartbeat(
+                    self._heartbeat_path, tree=self.tree, change_log=self._recorder.log, ignored=self._snapshot.ignored
                 )
-            assert self._marker
-            command = RunningCommand(records, self._marker.now())
+            assert self._heartbeat
+            command = RunningCommand(recorders, self._heartbeat.now())
             self._running.append(command)
             return command
 
     def end_command(self, command: RunningCommand) -> Span:
-        """If this fails, the marker stays, and the command's changes are recorded later."""
+        """If this fails, the heartbeat's file stays, and the command's changes are recorded later."""
         with locked(self.git.storage.update_lock):
-            assert self._marker
+            assert self._heartbeat
             is_last = self._running == [command]
             try:
-                span = Span(command.start, self._marker.now())
+                span = Span(command.start, self._heartbeat.now())
                 if is_last:
-                    self._marker.stop()
+                    self._heartbeat.stop()
                 self._record_commands_so_far()
             finally:
                 self._running.remove(command)
             if is_last:
-                self._marker_path.unlink()
-            for record in command.records:
-                record.commands.append(span)
+                self._heartbeat_path.unlink()
+            for recorder in command.recorders:
+                recorder.commands.append(span)
             return span
 
-    def finish(self, record: Record) -> None:
+    def finish(self, recorder: Recorder) -> None:
         """A turn has ended. What is too slow to look for after each command is looked for now."""
         with locked(self.git.storage.update_lock):
-            if record is self._record:
+            if recorder is self._recorder:
                 self._record_late()
-            named = {record.prefix + name for batch in record.batches for name in batch.ignored}
+            named = {recorder.prefix + name for batch in recorder.batches for name in batch.ignored}
             unnamed = [name for name in self._snapshot.ignored if name not in named]
-            if record.commands:
-                self._add(Batch(ignored=commands.changed_inside(self.tree, unnamed, record.commands)), [record])
+            if recorder.commands:
+                self._add(Batch(ignored=commands.changed_inside(self.tree, unnamed, recorder.commands)), [recorder])
 
     def release(self) -> None:
         if self._bulk_lock:
@@ -208,13 +153,13 @@ class Tracker:
             expiry.expire_in_background(storage.state_dir, self.git.env)
 
     def _record_late(self) -> None:
-        if not self._running and self._marker_path.exists():
-            self._record.batches.append(commands.record_late(self._marker_path, self.git))
+        if not self._running and self._heartbeat_path.exists():
+            self._recorder.batches.append(heartbeat.record_late(self._heartbeat_path, self.git))
 
     def _record_commands_so_far(self) -> None:
         difference = self._snapshot.compare(keep=self._changed_names(), still_ignored=self._snapshot.ignored)
         batch = commands.batch_of(self._snapshot, difference, difference.changed)
-        self._add(batch, list(dict.fromkeys(record for command in self._running for record in command.records)))
+        self._add(batch, list(dict.fromkeys(recorder for command in self._running for recorder in command.recorders)))
         created = [change.name for change in batch.changes if change.before is None and not is_folder(change.after)]
         created += [name for name in difference.ignored if name not in self._snapshot.ignored]
         for command in self._running:
@@ -228,12 +173,12 @@ class Tracker:
         return set(self._snapshot.ignored)
 
     def _changed_names(self) -> set[str]:
-        return {change.name for batch in self._record.batches for change in batch.changes}
+        return {change.name for batch in self._recorder.batches for change in batch.changes}
 
-    def _add(self, batch: Batch, records: Sequence[Record]) -> None:
+    def _add(self, batch: Batch, recorders: Sequence[Recorder]) -> None:
         if batch:
-            for record in records:
-                record.batches.append(record.write(batch, self.git.storage))
+            for recorder in recorders:
+                recorder.batches.append(recorder.write(batch, self.git.storage))
 
     def _without_ignored(self, changes: list[Change]) -> Batch:
         """A draft only names its changes to ignored files. In the folder itself, an edit can always be undone."""

@@ -15,7 +15,7 @@ from locum.bridge.acp.messages import ImageBlock
 from locum.bridge.errors import LocumError
 from locum.bridge.wording import quoted, valid_text
 from locum.server.folder.content.images import MAX_IMAGE_BYTES, as_image, image_type
-from locum.server.folder.content.text import ENCODING_BY_BOM, Text
+from locum.server.folder.content.text import ENCODING_BY_BOM, Text, bom_of
 from locum.server.folder.pages import PAGE_BYTES, PAGE_LINES, first_page
 
 MAX_FILE_BYTES = 10_000_000
@@ -131,7 +131,7 @@ def _show_image(file: BinaryIO, name: str, size: int) -> Shown:
 
 def _decoded(file: BinaryIO, name: str, start: bytes) -> Iterator[str]:
     """The text of a file that begins with the bytes `start`, in pieces."""
-    bom = next(bom for bom in ENCODING_BY_BOM if start.startswith(bom))
+    bom = bom_of(start)
     encoding = ENCODING_BY_BOM[bom]
     errors = "surrogateescape" if encoding == "utf-8" else "replace"
     if "\0" in start.decode(encoding, errors):

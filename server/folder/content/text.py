@@ -19,6 +19,11 @@ ENCODING_BY_BOM = {
 UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 
 
+def bom_of(data: bytes) -> bytes:
+    """The byte-order mark that `data` begins with, which is empty if there is none."""
+    return next(bom for bom in ENCODING_BY_BOM if data.startswith(bom))
+
+
 @dataclass(frozen=True)
 class Text:
     """The decoded content of a text file, and the byte-order mark that it began with."""
@@ -29,7 +34,7 @@ class Text:
     @classmethod
     def decode(cls, data: bytes) -> "Text | None":
         """The text in `data`, or None if the data is binary."""
-        bom = next(bom for bom in ENCODING_BY_BOM if data.startswith(bom))
+        bom = bom_of(data)
         encoding = ENCODING_BY_BOM[bom]
         errors = "surrogateescape" if encoding == "utf-8" else "strict"
         try:

@@ -39,7 +39,6 @@ SAFE_CONFIG = {
 }
 SAFE_ENV = {
     "GIT_OPTIONAL_LOCKS": "0",
-    "GIT_LITERAL_PATHSPECS": "1",
     # A partial clone would fetch what it lacks, through a program of its choice. Before 2.44, git still tries.
     "GIT_NO_LAZY_FETCH": "1",
     "GIT_ALLOW_PROTOCOL": "",
@@ -155,7 +154,7 @@ class Git:
         return bytes(stdout), bytes(stderr)
 
     def _full_env(self) -> dict[str, str]:
-        env = {**self.env, **SAFE_ENV, "GIT_CEILING_DIRECTORIES": str(self.top.parent)}
+        env = {**self.env, **SAFE_ENV, "GIT_LITERAL_PATHSPECS": "1", "GIT_CEILING_DIRECTORIES": str(self.top.parent)}
         overrides = SAFE_CONFIG | {key: "" for key in self.settings if key.startswith("filter.")}
         # Unlike `git -c`, these variables can set a key that has "=" in it.
         env["GIT_CONFIG_COUNT"] = str(len(overrides))

@@ -20,7 +20,7 @@ from locum.server.folder.matching.path_text import is_within
 
 
 @dataclass(frozen=True)
-class Record:
+class RuleTexts:
     """The earlier texts of some rule files, by their paths."""
 
     texts: Mapping[str, str]
@@ -50,7 +50,7 @@ class EarlierRules:
         self._running: dict[str, _Running] = {}
         self._lock = threading.Lock()
 
-    def records(self) -> list[Record]:
+    def records(self) -> list[RuleTexts]:
         if not self._directory.is_dir():
             return []
         records = []
@@ -64,9 +64,9 @@ class EarlierRules:
         """From now on, whatever `text` hides as the file at `path` stays hidden."""
         file = self._directory / f"{digest(path, text)}.json"
         if not file.exists():
-            _save(file, Record({path: text}))
+            _save(file, RuleTexts({path: text}))
 
-    def start_command(self, key: str, now: Record) -> None:
+    def start_command(self, key: str, now: RuleTexts) -> None:
         """A command may change any rule file, so all are kept until it ends, or for good if the server is killed."""
         with self._lock:
             earlier = self._running.get(key)
@@ -81,7 +81,7 @@ class EarlierRules:
                 self._keep_changed(earlier, now)
                 earlier.file.unlink(missing_ok=True)
 
-    def end_command(self, key: str, now: Record) -> None:
+    def end_command(self, key: str, now: RuleTexts) -> None:
         """Keep only the files that have changed, so that the user's own edits of the others still count."""
         with self._lock:
             running = self._running.get(key)
@@ -93,26 +93,26 @@ class EarlierRules:
                 del self._running[key]
                 running.file.unlink(missing_ok=True)
 
-    def _keep_changed(self, running: _Running, now: Record) -> None:
+    def _keep_changed(self, running: _Running, now: RuleTexts) -> None:
         for path in {*running.texts, *now.texts}:
             before = running.texts.get(path, "")
             if before != now.texts.get(path, ""):
                 self.keep(path, before)
 
 
-def earlier_texts(records: Iterable[Record], path: str) -> list[str]:
+def earlier_texts(records: Iterable[RuleTexts], path: str) -> list[str]:
     texts = (record.text_of(path) for record in records)
     return [text for text in texts if text is not None]
 
 
-def _save(file: Path, record: Record) -> None:
+def _save(file: Path, record: RuleTexts) -> None:
     files.write_private(file, json.dumps(asdict(record)))
 
 
 @lru_cache(maxsize=4096)
-def _load(file: str) -> Record:
+def _load(file: str) -> RuleTexts:
     try:
-        return Record(**json.loads(Path(file).read_bytes()))
+        return RuleTexts(**json.loads(Path(file).read_bytes()))
     except (ValueError, TypeError) as error:
         cause = "A record of earlier ignore files is damaged, so Locum cannot tell what is hidden."
         raise LocumError("internal", cause, f"Check the project's ignore files, then delete {file}.") from error

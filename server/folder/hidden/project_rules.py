@@ -12,7 +12,7 @@ from locum.server.folder.content.reading import read_text
 from locum.server.folder.git.ignores import GitIgnores
 from locum.server.folder.git.layout import top_above
 from locum.server.folder.hidden.deny_rules import deny_patterns, user_settings
-from locum.server.folder.hidden.earlier_rules import Record, earlier_texts
+from locum.server.folder.hidden.earlier_rules import RuleTexts, earlier_texts
 from locum.server.folder.hidden.location import Location
 from locum.server.folder.hidden.root_rules import RootRules
 from locum.server.folder.matching.path_text import is_within, normalize, relative_to
@@ -137,7 +137,7 @@ class ProjectRules:
         return GitIgnores(self._rules.root, self._rules.env, self._versions, as_one_tree=True)
 
     @cached_property
-    def _records(self) -> list[Record]:
+    def _records(self) -> list[RuleTexts]:
         return self._rules.kept.records() if self._rules.kept else []
 
     def _versions(self, path: str) -> list[str]:

@@ -7,7 +7,7 @@ from locum.server.folder import names
 from locum.server.folder.content.reading import read_text
 from locum.server.folder.git.index import exclude_files
 from locum.server.folder.hidden.deny_rules import only_deny_rules, user_settings
-from locum.server.folder.hidden.earlier_rules import Record
+from locum.server.folder.hidden.earlier_rules import RuleTexts
 from locum.server.folder.hidden.location import Location
 from locum.server.folder.hidden.project_rules import ProjectRules
 from locum.server.folder.hidden.root_rules import RootRules
@@ -41,10 +41,10 @@ class RuleWatch:
         if self.rules.kept:
             self.rules.kept.end_command(folder, self._record(folder))
 
-    def _record(self, folder: str) -> Record:
+    def _record(self, folder: str) -> RuleTexts:
         paths = [*self._rule_files_beneath(folder), *self._rule_files_above(folder)]
         texts = {self.location.as_original(path): _rules_in(path) for path in paths}
-        return Record({path: text for path, text in texts.items() if text}, self.location.as_original(folder))
+        return RuleTexts({path: text for path, text in texts.items() if text}, self.location.as_original(folder))
 
     def _rule_files_beneath(self, folder: str) -> list[str]:
         def is_dependency(path: str) -> bool:

@@ -55,7 +55,7 @@ class _Section:
 
 def show(folder: Folder, env: Mapping[str, str], *, base: str, path: str, first: int) -> DiffPage:
     """The page that starts at line `first` of the changes that `base` selects."""
-    folder = folder.snapshot()
+    folder = folder.with_cached_rules()
     scope = Scope.open(folder, env, checked_name(folder, path))
     comparison = compare(scope.git, base)
     commit_lines = scope.git.in_background(lambda git: _commit_lines(git, comparison, scope.log_paths))
@@ -70,7 +70,7 @@ def show(folder: Folder, env: Mapping[str, str], *, base: str, path: str, first:
 
 def show_draft(folder: Folder, patch: bytes, *, path: str, first: int) -> DiffPage:
     """The page that starts at line `first` of a draft's own changes."""
-    folder = folder.snapshot()
+    folder = folder.with_cached_rules()
     name = checked_name(folder, path)
     diff = Diff(folder)
     found = (each.without_binary_data() for each in patches.split_by_file(patch))

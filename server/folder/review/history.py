@@ -29,7 +29,7 @@ SHALLOW = "This clone is shallow, so its oldest commit stands for all earlier on
 
 def show(folder: Folder, env: Mapping[str, str], *, path: str, line: int, count: int) -> str:
     """Without a `line`, `count` is a number of commits."""
-    folder = folder.snapshot()
+    folder = folder.with_cached_rules()
     name = checked_name(folder, path)
     if line and name:
         name = folder.name_of(folder.resolve(path))  # The lines of a link are those that read_file shows.
@@ -37,7 +37,7 @@ def show(folder: Folder, env: Mapping[str, str], *, path: str, line: int, count:
         raise LocumError("not_allowed", f"{quoted(path)} is hidden.", "Go on without it.")
     scope = Scope.open(folder, env, name)
     try:
-        text = _blame(scope, line, count or 1) if line else _log(scope, min(count or DEFAULT_COMMITS, MAX_COMMITS))
+        text = _blame(scope, line, count or 1) if line else _log(scope, count or DEFAULT_COMMITS)
     except LocumError:
         if find_commit(scope.git, "HEAD"):
             raise
@@ -46,6 +46,7 @@ def show(folder: Folder, env: Mapping[str, str], *, path: str, line: int, count:
 
 
 def _log(scope: Scope, count: int) -> str:
+    count = min(count, MAX_COMMITS)
     is_file = (scope.folder.path / scope.name).is_file()
     follow = ["--follow"] if is_file else []
     commits = list_commits(scope.git, [f"--max-count={count + 1}", *follow, "HEAD", *scope.log_paths])

@@ -1,20 +1,18 @@
 """Git's patch format: splits a patch by file, and writes the patch of a new file."""
 
-import codecs
 import os
 import re
-import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from locum.server.folder.content.reading import load
+from locum.server.folder.git.notation import git_mode, quote_if_needed, unquote
 
 HEADING = b"diff --git "
 RENAME_LINE = re.compile(rb"^(rename (?:from|to) )(.*)", re.MULTILINE)
 OLD_BLOB = re.compile(rb"^index ([0-9a-f]+)\.\.", re.MULTILINE)
-NEEDS_QUOTING = re.compile(rb'[\0-\x1f"\\\x7f]')
 
 
 @dataclass(frozen=True)
@@ -32,11 +30,11 @@ class FilePatch:
     def names(self) -> list[str]:
         """The file's name, or both names if the file was renamed."""
         if renamed := RENAME_LINE.findall(self.header):
-            return [_unquote(name) for _, name in renamed]
+            return [unquote(name) for _, name in renamed]
         # The heading is "a/NAME b/NAME". A name may hold spaces, so only the length tells where the first ends.
         both_sides = self.data[len(HEADING) : self.data.index(b"\n")]
         old_side = both_sides[: len(both_sides) // 2]
-        return [_unquote(old_side).removeprefix("a/")]
+        return [unquote(old_side).removeprefix("a/")]
 
     @property
     def name(self) -> str:
@@ -71,7 +69,7 @@ class FilePatch:
 
     def beneath(self, prefix: str) -> "FilePatch":
         """Git puts --src-prefix in every line of a header but those of a rename. This adds it there."""
-        header = RENAME_LINE.sub(lambda line: line[1] + _quote(prefix + _unquote(line[2])), self.header)
+        header = RENAME_LINE.sub(lambda line: line[1] + quote_if_needed(prefix + unquote(line[2])), self.header)
         return FilePatch(header + self.data[len(self.header) :])
 
     def without_binary_data(self) -> "FilePatch":
@@ -88,9 +86,10 @@ def split_by_file(patch: bytes) -> Iterator[FilePatch]:
 
 def new_file_patch(path: Path, name: str) -> FilePatch:
     """The patch that adds an untracked file. Git could print it only after a write to the index."""
-    data, mode = _content_and_mode(path, name)
-    new_label = _quote(f"b/{name}")
-    header = b"%s%s %s\nnew file mode %s\n" % (HEADING, _quote(f"a/{name}"), new_label, mode)
+    data = os.readlink(bytes(path)) if path.is_symlink() else load(path, name)
+    mode = git_mode(path.lstat().st_mode)
+    new_label = quote_if_needed(f"b/{name}")
+    header = b"%s%s %s\nnew file mode %s\n" % (HEADING, quote_if_needed(f"a/{name}"), new_label, mode)
     if b"\0" in data:
         return FilePatch(header + _binary_line("/dev/null", f"b/{name}"))
     if not data:
@@ -101,26 +100,5 @@ def new_file_patch(path: Path, name: str) -> FilePatch:
     return FilePatch(header + start + lines.replace(b"\n", b"\n+") + end)
 
 
-def _content_and_mode(path: Path, name: str) -> tuple[bytes, bytes]:
-    """What git would store for a file. The content of a link is the path that it points to."""
-    if path.is_symlink():
-        return os.readlink(bytes(path)), b"120000"
-    data = load(path, name)
-    is_executable = path.stat().st_mode & stat.S_IXUSR
-    return data, b"100755" if is_executable else b"100644"
-
-
 def _binary_line(old: str, new: str) -> bytes:
-    return b"Binary files %s and %s differ\n" % (_quote(old), _quote(new))
-
-
-def _quote(name: str) -> bytes:
-    raw = os.fsencode(name)
-    escaped, count = NEEDS_QUOTING.subn(lambda match: b"\\%03o" % match[0][0], raw)
-    return b'"%s"' % escaped if count else raw
-
-
-def _unquote(name: bytes) -> str:
-    if name.startswith(b'"'):
-        name = codecs.decode(name[1:-1], "unicode_escape").encode("latin-1")
-    return os.fsdecode(name)
+    return b"Binary files %s and %s differ\n" % (quote_if_needed(old), quote_if_needed(new))

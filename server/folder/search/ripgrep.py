@@ -54,7 +54,7 @@ class _Ripgrep:
 
 async def search(folder: Folder, env: Mapping[str, str], *, glob: str, pattern: str | None, context: int) -> str:
     """One page of the files that match `glob` or, with a `pattern`, of the matching lines in those files."""
-    selection = await to_thread.run_sync(FileSelection.from_glob, folder.snapshot(), glob)
+    selection = await to_thread.run_sync(FileSelection.from_glob, folder.with_cached_rules(), glob)
     planned = await to_thread.run_sync(walks.plan, selection, env)
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="locum-") as ignore_file:
         ignore_file.write(selection.ignore_file)

@@ -44,7 +44,11 @@ def _folder_walk(selection: FileSelection, tracked: list[str]) -> Walk:
     arguments = ["--no-require-git", "--no-ignore-parent", *paths]
     if (folder.is_root and not folder.is_draft) or folder.ignores(".", is_folder=True):
         return Walk(arguments, selection.includes)
-    return Walk(arguments, lambda name: selection.includes(name) and (not folder.ignores(name) or folder.tracks(name)))
+
+    def includes(name: str) -> bool:
+        return selection.includes(name) and (not folder.ignores(name) or folder.tracks(name))
+
+    return Walk(arguments, includes)
 
 
 def _tracked_but_ignored(folder: Folder, env: Mapping[str, str]) -> list[str]:

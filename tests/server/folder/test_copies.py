@@ -43,7 +43,7 @@ def test_an_edit_of_the_copys_ignore_file_lifts_nothing(draft):
 
 
 def test_an_edit_of_an_ignore_file_lifts_nothing_once_it_is_applied(project, draft):
-    draft.before_change(draft.path / ".gitignore")
+    draft.before_edit(draft.path / ".gitignore")
     project.put({".gitignore": ""})
     assert not project.folder.shows("prod.env")
 

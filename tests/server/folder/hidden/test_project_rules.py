@@ -132,7 +132,7 @@ def test_the_user_can_lift_each_kind_of_rule(project):
 def test_a_folder_notices_the_users_own_edits_even_after_a_command(project):
     folder = project.folder
     project.put({".aiignore": "a\n"})
-    folder.before_change(None)
+    folder.before_command()
     folder.after_command()
     project.put({".aiignore": "b\n"})
     assert is_readable(folder, "a")
@@ -154,7 +154,10 @@ def test_no_change_by_an_agent_lifts_a_rule_for_a_later_server(project, rule_fil
     before, after = LOOSENINGS[rule_file]
     project.put({"app/prod.env": "secret"} | ({rule_file: before} if before else {".gitignore": "*.env\n"}))
     folder = project.folder
-    folder.before_change(project.path / rule_file if way == "edit" else None)
+    if way == "edit":
+        folder.before_edit(project.path / rule_file)
+    else:
+        folder.before_command()
     project.put({rule_file: after})
     if way == "command":
         folder.after_command()
@@ -164,7 +167,7 @@ def test_no_change_by_an_agent_lifts_a_rule_for_a_later_server(project, rule_fil
 def test_a_command_lifts_no_rule_in_a_tracked_folder_called_build(project):
     project.commit({".gitignore": "*.env\n", "build/Makefile": "", "build/prod.env": "secret"})
     folder = project.folder
-    folder.before_change(None)
+    folder.before_command()
     project.put({"build/.gitignore": "!prod.env\n"})
     folder.after_command()
     assert not is_readable(project.folder, "build/prod.env")
@@ -173,7 +176,7 @@ def test_a_command_lifts_no_rule_in_a_tracked_folder_called_build(project):
 def test_an_edit_of_the_configured_ignore_file_lifts_no_rule(project):
     project.commit({"ignored.txt": "*.env\n"})
     project.git("config", "core.excludesFile", "ignored.txt")
-    project.folder.before_change(project.path / "ignored.txt")
+    project.folder.before_edit(project.path / "ignored.txt")
     project.put({"ignored.txt": "", "prod.env": "secret"})
     assert not is_readable(project.folder, "prod.env")
 
@@ -187,14 +190,14 @@ def test_a_new_repository_in_a_sub_folder_shows_no_credential(project):
 def test_an_edit_through_a_link_lifts_no_rule(project):
     project.put({"rules.txt": "db.txt\n"})
     (project.path / ".aiignore").symlink_to("rules.txt")
-    project.folder.before_change(project.path / "rules.txt")
+    project.folder.before_edit(project.path / "rules.txt")
     project.put({"rules.txt": ""})
     assert not is_readable(project.folder, "db.txt")
 
 
 def test_moving_the_settings_folder_away_lifts_no_rule_and_keeps_no_key(project):
     project.put({".claude/settings.json": denying("Read(db.txt)")})
-    project.folder.before_change(project.path / ".claude")
+    project.folder.before_edit(project.path / ".claude")
     (project.path / ".claude").rename(project.path / "away")
     assert not is_readable(project.folder, "db.txt")
     assert "made-up-key" not in "".join(path.read_text() for path in project.state.rglob("*.json"))
@@ -202,7 +205,7 @@ def test_moving_the_settings_folder_away_lifts_no_rule_and_keeps_no_key(project)
 
 async def test_an_ordinary_edit_of_gitignore_takes_effect(project):
     project.put({".gitignore": "a.log\n", "a.log": "", "b.log": ""})
-    project.folder.before_change(project.path / ".gitignore")
+    project.folder.before_edit(project.path / ".gitignore")
     project.put({".gitignore": "b.log\n"})
     assert await project.call("search_files", glob="*.log") == "a.log"
 

@@ -1,4 +1,4 @@
-"""What the ways to reach a server have in common: their limit, their failure, and the secrets that they carry."""
+"""Finds the secrets in a server's configuration, which must reach no agent and no log."""
 
 from pathlib import PurePosixPath
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -6,18 +6,8 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from locum.bridge.agents.config import McpServerConfig
 from locum.bridge.redaction import Secrets
 
-MAX_MESSAGE_BYTES = 32 * 2**20
-TOO_LARGE = f"sent a message of over {MAX_MESSAGE_BYTES // 2**20} MiB."
 # Some hosts put the key in the path. No ordinary part of a path is this long.
 MIN_PATH_SECRET_CHARACTERS = 24
-
-
-class ServerFailure(Exception):
-    """A server could not do what was asked. The message goes on from "The server ...", and holds no secret."""
-
-
-class SessionExpired(ServerFailure):
-    """The server has forgotten this client, and so did not act on the request."""
 
 
 def secrets_of(config: McpServerConfig) -> Secrets:
