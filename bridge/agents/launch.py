@@ -1,7 +1,6 @@
 """From a style and the user's set-up to one launch: command line, environment and private files."""
 
 import json
-import re
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -25,7 +24,6 @@ from locum.bridge.system.jsondata import merge
 SUB_AGENT_VARIABLE = "LOCUM_SUB_AGENT"
 # For an agent that listens on a port of its own, and needs a password there.
 RUN_SECRET = secrets.token_hex(16)
-SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
 # These variables would lead an agent from its private directory back to the user's project.
 PROJECT_VARIABLES = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "INIT_CWD", "OLDPWD"]
 

@@ -20,6 +20,7 @@ from locum.bridge.style.sources import Document, Reader, entries
 from locum.bridge.style.template import Expander, pick_keys
 from locum.bridge.style.variables import named_variables
 from locum.bridge.system.wrappers import home_of
+from locum.bridge.wording import shortened, some_of
 
 IGNORE = "ignore"
 # Whoever writes a project's config must not be able to find two with the same approval.
@@ -77,7 +78,7 @@ class ProjectProvider:
     def left_out(self) -> str:
         """A sentence on the keys that are never carried, or "" if there are none."""
         commands = [key for each in self.files for key in each.commands]
-        return f"Locum never carries {_some_of(commands)}, which could run a command." if commands else ""
+        return f"Locum never carries {_quoted_list(commands)}, which could run a command." if commands else ""
 
     def documents(self, into: str) -> list[Document]:
         return [Document(each.values, str(each.path.parent)) for each in self.files if each.kind.into == into]
@@ -103,10 +104,10 @@ class ProjectProvider:
         named = [entry for each in self.files for entry in entries(each.provider)]
         endpoints = [endpoint for key, value in named if (endpoint := _endpoint(key, value))]
         keys = [key for key, _ in named] + [key for each in self.files for key in each.commands]
-        where = f", at {_some_of(endpoints)}" if endpoints else ""
+        where = f", at {_quoted_list(endpoints)}" if endpoints else ""
         references = [reference for each in self.files for reference in each.references]
-        reads = f", and reads {_some_of(references)}" if references else ""
-        return f"{self._file_names()} gives {self.agent} another provider{where}. It sets {_some_of(keys)}{reads}."
+        reads = f", and reads {_quoted_list(references)}" if references else ""
+        return f"{self._file_names()} gives {self.agent} another provider{where}. It sets {_quoted_list(keys)}{reads}."
 
     def _file_names(self) -> str:
         return " with ".join(str(each.path) for each in self.files if each.provider or each.commands)
@@ -268,13 +269,6 @@ def _endpoint(key: str, value: Any) -> str | None:
     return Secrets().scrub(found["scheme"] + found["rest"])
 
 
-def _some_of(texts: list[str]) -> str:
+def _quoted_list(texts: list[str]) -> str:
     """The project wrote these, so each is quoted and cut short."""
-    distinct = list(dict.fromkeys(texts))
-    shown = [json.dumps(_cut(text)) for text in distinct[:MAX_NAMED]]
-    more = f" and {len(distinct) - MAX_NAMED} more" if len(distinct) > MAX_NAMED else ""
-    return ", ".join(shown) + more
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= MAX_NAME_CHARACTERS else f"{text[:MAX_NAME_CHARACTERS]}..."
+    return some_of([json.dumps(shortened(text, MAX_NAME_CHARACTERS)) for text in dict.fromkeys(texts)], MAX_NAMED)
