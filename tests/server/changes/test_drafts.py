@@ -48,16 +48,23 @@ async def test_a_draft_lasts_across_turns_and_leaves_the_folder_alone(project, c
     assert picture(project.path, with_git=True) == before
 
 
-async def test_an_apply_keeps_the_users_edits_and_a_clashing_draft_writes_nothing(project, conversation, other):
+async def test_an_apply_keeps_the_users_edits(project, conversation):
+    project.put({"a": LINES})
+    await conversation.run("sed -i 's/line 1/first/' a", draft=True)
+    project.put({"a": LINES.replace("line 9", "user")})
+    await conversation.changes.apply()
+    assert (project.path / "a").read_text() == LINES.replace("line 9", "user").replace("line 1", "first")
+
+
+async def test_a_draft_that_clashes_with_an_applied_one_writes_nothing(project, conversation, other, picture):
     project.put({"a": LINES})
     await conversation.run("sed -i 's/line 1/first/' a", draft=True)
     await other.run("sed -i 's/line 1/second/' a; touch b", draft=True)
-    project.put({"a": LINES.replace("line 9", "user")})
     await conversation.changes.apply()
+    before = picture(project.path)
     with pytest.raises(LocumError, match="clash in: a\\."):
         await other.changes.apply()
-    assert (project.path / "a").read_text() == LINES.replace("line 9", "user").replace("line 1", "first")
-    assert os.listdir(project.path) == ["a"]
+    assert picture(project.path) == before
 
 
 @pytest.mark.parametrize(
@@ -85,14 +92,20 @@ async def test_each_kind_of_clash_is_a_conflict(project, conversation, other, pi
     assert picture(project.path) == before
 
 
-async def test_a_mode_and_an_edit_merge_and_a_deleted_folder_is_made_again(project, conversation):
-    project.put({"a": "one\n", "d/old": ""})
-    await conversation.run("chmod 755 a; touch d/new", draft=True)
+async def test_the_drafts_mode_merges_with_the_users_edit(project, conversation):
+    project.put({"a": "one\n"})
+    await conversation.run("chmod 755 a", draft=True)
     project.put({"a": "mine\n"})
-    shutil.rmtree(project.path / "d")
     await conversation.changes.apply()
     assert (project.path / "a").read_text() == "mine\n"
     assert (project.path / "a").stat().st_mode & 0o777 == 0o755
+
+
+async def test_a_folder_that_the_user_deleted_is_made_again_for_a_new_file(project, conversation):
+    project.put({"d/old": ""})
+    await conversation.run("touch d/new", draft=True)
+    shutil.rmtree(project.path / "d")
+    await conversation.changes.apply()
     assert os.listdir(project.path / "d") == ["new"]
 
 
@@ -243,10 +256,14 @@ async def test_expiry_runs_by_itself_when_a_turn_begins(project, conversation, o
     assert (await conversation.changes.undo()).files == ["a"]
 
 
-async def test_the_state_is_private_and_forgetting_leaves_no_content(project, conversation):
+async def test_the_state_is_private(conversation):
+    await conversation.run("touch a")
+    assert conversation.storage.path.stat().st_mode & 0o077 == 0
+
+
+async def test_forgetting_leaves_no_content(project, conversation):
     project.put({"a": "a rare phrase"})
     await conversation.run("echo more >> a")
     await conversation.run("echo more >> a; mkdir locked; cp a locked; chmod 500 locked", draft=True)
-    assert conversation.storage.path.stat().st_mode & 0o077 == 0
     await forget(project.state, [conversation.id])
     assert not [path for path in project.state.rglob("*") if path.is_file() and b"rare" in path.read_bytes()]

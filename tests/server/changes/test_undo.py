@@ -225,6 +225,13 @@ async def test_a_diff_names_a_hidden_file_and_shows_none_of_it(project, conversa
     subprocess.run(["git", "apply", "--reverse", "--check"], input=diff, cwd=project.path, env=project.env, check=True)
 
 
+@pytest.mark.parametrize("name", ["a b", "{a,b}", "[a]*", 'a"\\b', "caf\xe9"])
+async def test_a_diff_sends_a_legacy_encoding_as_binary_whatever_the_name(project, conversation, name):
+    async with conversation.turn() as turn, turn.workspace.tracking_command():
+        project.put({name: b"\xff\n"})
+    assert "GIT binary patch" in (await conversation.changes.diff()).decode()
+
+
 async def test_a_diff_shows_a_file_whose_folder_has_become_a_link(project, conversation):
     project.put({"d/a": "shown\n", "d/.npmrc": "secret\n"})
     await conversation.run("rm -r d; ln -s elsewhere d")

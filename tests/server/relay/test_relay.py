@@ -99,13 +99,23 @@ async def test_ask_agent_is_read_only_unless_tools_are_named(user, tools, read_o
         assert (await locum.tools())["ask_agent"].annotations.read_only_hint is read_only
 
 
-async def test_the_server_has_its_own_secret_and_no_other_and_the_agent_never_sees_it(shared, shared_user):
+async def test_the_server_gets_its_own_secret(shared):
     server = await server_report(shared)
-    assert server["env"]["DOCS_KEY"] == "[secret]"
     assert psutil.Process(server["pid"]).environ()["DOCS_KEY"] == SECRET
-    assert server["env"]["LANG"] == "C.UTF-8"
-    assert not {"OTHER_API_KEY", "LOCUM_TOKEN"} & set(server["env"])
-    assert server["cwd"] == str(shared_user.config.parent)
+
+
+async def test_the_server_gets_the_users_variables_without_their_secrets(shared):
+    env = (await server_report(shared))["env"]
+    assert env["LANG"] == "C.UTF-8"
+    assert not {"OTHER_API_KEY", "LOCUM_TOKEN"} & set(env)
+
+
+async def test_the_server_runs_beside_the_config_file(shared, shared_user):
+    assert (await server_report(shared))["cwd"] == str(shared_user.config.parent)
+
+
+async def test_the_agent_never_sees_the_servers_secret(shared):
+    assert (await server_report(shared))["env"]["DOCS_KEY"] == "[secret]"
     assert SECRET not in await shared.whole(await shared.ask(steps("report")))
 
 
