@@ -132,15 +132,16 @@ def link(path: Path, target: str) -> None:
 
 
 def remove(path: Path) -> None:
-    """Remove a file, a link or a whole directory, if it is there."""
+    """Remove a file, a link or a whole directory, if it is there. What cannot be removed of a directory stays."""
     if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path, ignore_errors=True)
+        with suppress(OSError):
+            remove_tree(path)
     else:
         path.unlink(missing_ok=True)
 
 
 def remove_tree(path: Path) -> None:
-    """Delete a directory, even one in which a command has left read-only folders."""
+    """Delete a directory, even one with read-only folders in it, such as Go's cache. Raises OSError if any stays."""
     shutil.rmtree(path, ignore_errors=True)
     for parent, folders, _ in os.walk(path):
         for folder in (Path(parent, name) for name in folders):

@@ -14,7 +14,7 @@ MAX_SECONDS = 30
 def minimal_env(env: Mapping[str, str], project: Path | None = None) -> dict[str, str]:
     """Only the variables that find git and the user's ignore file. No program is looked for in a project."""
     kept = {name: env[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in env}
-    folders = [folder for folder in os.get_exec_path(env) if not _belongs_to_a_project(folder)]
+    folders = [folder for folder in os.get_exec_path(env) if not belongs_to_a_project(folder)]
     # A home that is a repository of dotfiles may well hold the user's own git.
     if project and not is_within(os.path.realpath(env.get("HOME", "/")), str(project)):
         folders = [folder for folder in folders if not is_within(os.path.realpath(folder), str(project))]
@@ -22,9 +22,13 @@ def minimal_env(env: Mapping[str, str], project: Path | None = None) -> dict[str
     return kept
 
 
-def _belongs_to_a_project(folder: str) -> bool:
+def belongs_to_a_project(folder: str) -> bool:
     """An agent may be able to put a program of its own in such a PATH entry."""
-    return not os.path.isabs(folder) or "/node_modules/" in folder or os.access(f"{folder}/../pyvenv.cfg", os.F_OK)
+    if not os.path.isabs(folder) or "node_modules" in folder.split("/"):
+        return True
+    # The folder may be a link, or not be there yet, so both ways to its parent are tried.
+    parents = (f"{folder}/..", os.path.dirname(folder.rstrip("/")))
+    return any(os.access(f"{parent}/pyvenv.cfg", os.F_OK) for parent in parents)
 
 
 @contextmanager

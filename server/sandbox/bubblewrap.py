@@ -15,7 +15,7 @@ from anyio.abc import Process
 from locum.bridge.errors import LocumError
 from locum.bridge.wording import quoted
 from locum.server.sandbox.commands import BASH
-from locum.server.sandbox.mounts import Mount, Plan, is_under
+from locum.server.sandbox.mounts import Mount, SandboxPlan, is_under
 
 # Without --cap-drop, root could unmount a mask.
 ISOLATION = ["--unshare-all", "--unshare-user", "--die-with-parent", "--new-session", "--as-pid-1", "--cap-drop", "ALL"]
@@ -50,7 +50,7 @@ class Bubblewrap:
         return shutil.which("bwrap", path=search_path)
 
     @asynccontextmanager
-    async def start(self, executable: str, plan: Plan, command: str) -> AsyncIterator[Process]:
+    async def start(self, executable: str, plan: SandboxPlan, command: str) -> AsyncIterator[Process]:
         # The options go in a file, since every user can read a command line. bubblewrap gets no variables,
         # as its own stay readable in /proc, and one such as LD_LIBRARY_PATH could lead it into the folder.
         with tempfile.TemporaryFile() as options, _Sources() as sources, anyio.CancelScope(shield=True):
@@ -69,10 +69,10 @@ class Bubblewrap:
             yield process
         finally:
             with anyio.CancelScope(shield=True):
-                complaint = await _stop(process)
-        if complaint and process.returncode:
+                stderr = await _stop(process)
+        if stderr and process.returncode:
             advice = "Try again. If it recurs, `locum doctor` tells the user why."
-            raise LocumError("no_sandbox", "The sandbox could not start, so nothing was run.", advice, complaint)
+            raise LocumError("no_sandbox", "The sandbox could not start, so nothing was run.", advice, stderr)
 
     def remedy(self, executable: str | None, fault: str) -> str:
         if executable is None:
@@ -117,7 +117,7 @@ class _Sources(ExitStack):
         raise LocumError("no_sandbox", cause, "Try again.")
 
 
-def _options(plan: Plan, sources: _Sources) -> Iterator[str]:
+def _options(plan: SandboxPlan, sources: _Sources) -> Iterator[str]:
     yield from ISOLATION
     if plan.network:
         yield "--share-net"
@@ -155,7 +155,7 @@ def _mount_options(mount: Mount, sources: _Sources) -> list[str]:
             return ["--ro-bind", os.devnull, str(mount.target)]
 
 
-def _pins(plan: Plan, sources: _Sources) -> Iterator[str]:
+def _pins(plan: SandboxPlan, sources: _Sources) -> Iterator[str]:
     """Linux refuses to rename a folder that is mounted over anywhere, so that is done in a second, covered view.
 
     Binding each folder onto itself would pin it too, but no file could then be renamed into it or out of it.
@@ -169,7 +169,7 @@ def _pins(plan: Plan, sources: _Sources) -> Iterator[str]:
         yield from ("--tmpfs", str(PINS))
 
 
-def _guards(mount: Mount, plan: Plan) -> Iterator[Path]:
+def _guards(mount: Mount, plan: SandboxPlan) -> Iterator[Path]:
     """An empty folder on the way to a mount inside the private temp or cache.
 
     Those outlast a command, which could otherwise leave a link there for bubblewrap to follow out of the sandbox.
@@ -186,20 +186,20 @@ def _guards(mount: Mount, plan: Plan) -> Iterator[Path]:
 
 
 async def _stop(process: Process) -> str:
-    """End the sandbox, and return what bubblewrap itself complained of."""
+    """End the sandbox, and return what bubblewrap itself wrote to its standard error."""
     assert process.stdin and process.stdout and process.stderr
     await process.stdin.aclose()
-    complaint = b""
+    stderr = b""
     with anyio.move_on_after(SECONDS_BEFORE_KILL):
         async for _ in process.stdout:
             pass  # A full pipe would keep the command from ending.
-        complaint = b"".join([chunk async for chunk in process.stderr])
+        stderr = b"".join([chunk async for chunk in process.stderr])
         await process.wait()
     if process.returncode is None:
         with suppress(ProcessLookupError):
             process.kill()
     await process.aclose()
-    return complaint.decode(errors="replace").strip()
+    return stderr.decode(errors="replace").strip()
 
 
 def _how_to_install() -> str:

@@ -19,7 +19,7 @@ BASH = ["/bin/bash", "-c", "--"]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CommandResult:
     """How a command ended."""
 
     status: int | None
@@ -56,7 +56,7 @@ def start_supervised(argv: Sequence[str], env: Mapping[str, str], cwd: Path) -> 
     return supervised(argv, env=env, cwd=cwd, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT)
 
 
-async def finish(start: AbstractAsyncContextManager[Process], seconds: float) -> Outcome:
+async def finish(start: AbstractAsyncContextManager[Process], seconds: float) -> CommandResult:
     """Start a command, and wait until it and all that it started have ended."""
     tail = _OutputTail()
     status = None
@@ -67,4 +67,4 @@ async def finish(start: AbstractAsyncContextManager[Process], seconds: float) ->
                 tail.add(chunk)
             status = await process.wait()
     log.debug("A command with a limit of %g s ended with status %s", seconds, status)
-    return Outcome(status, tail.text().rstrip("\n"))
+    return CommandResult(status, tail.text().rstrip("\n"))

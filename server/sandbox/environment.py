@@ -7,6 +7,7 @@ from fnmatch import translate
 from functools import cache
 from pathlib import Path
 
+from locum.server.folder.programs import belongs_to_a_project
 from locum.server.sandbox.mounts import is_under
 from locum.server.settings import SandboxSettings
 
@@ -38,8 +39,15 @@ PASSED = """
 PASSED_WITH_NETWORK = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"]
 GIT_IN_SANDBOX = {"GIT_OPTIONAL_LOCKS": "0", "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"}
 # These tools would otherwise retry for minutes, or rebuild a project whose files only look newer.
-OFFLINE = {"UV_NO_SYNC": "1", "UV_OFFLINE": "1", "CARGO_NET_OFFLINE": "true", "GOPROXY": "off", "PIP_RETRIES": "0"}
-OFFLINE |= {"npm_config_offline": "true", "npm_config_update_notifier": "false"}
+OFFLINE = {
+    "UV_NO_SYNC": "1",
+    "UV_OFFLINE": "1",
+    "CARGO_NET_OFFLINE": "true",
+    "GOPROXY": "off",
+    "PIP_RETRIES": "0",
+    "npm_config_offline": "true",
+    "npm_config_update_notifier": "false",
+}
 
 
 def unconfined(env: Mapping[str, str]) -> dict[str, str]:
@@ -59,11 +67,8 @@ def confined(env: Mapping[str, str], settings: SandboxSettings) -> dict[str, str
 
 def trusted_path(env: Mapping[str, str], writable: Sequence[Path]) -> str:
     """PATH for a program that runs outside the sandbox: without the folders where a command could plant one."""
-    trusted = []
-    for entry in map(Path, os.get_exec_path(env)):
-        is_of_a_project = "node_modules" in entry.parts or os.path.exists(entry.parent / "pyvenv.cfg")
-        if entry.is_absolute() and not is_of_a_project and not passes_through(entry, writable):
-            trusted.append(str(entry))
+    entries = [entry for entry in os.get_exec_path(env) if not belongs_to_a_project(entry)]
+    trusted = [entry for entry in entries if not passes_through(Path(entry), writable)]
     return os.pathsep.join(trusted) or os.defpath
 
 

@@ -21,8 +21,8 @@ MAX_NAMES = 2_000_000
 
 
 @dataclass(frozen=True)
-class Tree:
-    """A folder to look through. All names are relative to it."""
+class MaskTree:
+    """A folder to look through for masks. All names are relative to it."""
 
     path: Path
     origin: Path
@@ -62,7 +62,7 @@ def _is_masked(folder: Folder, name: str, is_folder: bool) -> bool:
     return not folder.shows(f"{name}/any" if is_folder else name)
 
 
-def find(tree: Tree, tracked: TrackedFiles) -> Findings:
+def find(tree: MaskTree, tracked: TrackedFiles) -> Findings:
     """What to mask in a tree, and each `.git` in it."""
     walked = walk(tree)
     found = Findings(git=walked.git)
@@ -84,7 +84,7 @@ def find(tree: Tree, tracked: TrackedFiles) -> Findings:
     return found
 
 
-def walk(tree: Tree) -> Findings:
+def walk(tree: MaskTree) -> Findings:
     """Every `.git`, and every name that is masked unless git tracks it. No link is followed."""
     found = Findings()
     is_copy = tree.path != tree.origin
@@ -125,7 +125,7 @@ def walk(tree: Tree) -> Findings:
     return found
 
 
-def _judge(tree: Tree, name: str, found: Findings, *, is_tracked: bool) -> list[str]:
+def _judge(tree: MaskTree, name: str, found: Findings, *, is_tracked: bool) -> list[str]:
     """Mask `name`, or return the names that stand in for it."""
     path = tree.path / name
     if os.path.islink(path):

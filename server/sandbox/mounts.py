@@ -32,7 +32,7 @@ class Mount:
 
 
 @dataclass(frozen=True)
-class Plan:
+class SandboxPlan:
     """Everything that a sandbox program is told. A path that no mount covers is out of reach."""
 
     mounts: Sequence[Mount]

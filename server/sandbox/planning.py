@@ -7,11 +7,13 @@ from pathlib import Path
 
 from locum.bridge.errors import LocumError
 from locum.bridge.system import files
+from locum.bridge.system.wrappers import home_of
+from locum.server.folder.matching.path_text import prefix_in
 from locum.server.folder.paths import Folder
 from locum.server.sandbox import environment, git_config, masks, repositories, system_files
 from locum.server.sandbox.borrowed_objects import BorrowedObjects
-from locum.server.sandbox.masks import Findings, Tree
-from locum.server.sandbox.mounts import Mount, Plan, is_under
+from locum.server.sandbox.masks import Findings, MaskTree
+from locum.server.sandbox.mounts import Mount, SandboxPlan, is_under
 from locum.server.sandbox.repositories import TrackedFiles
 from locum.server.sandbox.scratch import Scratch
 from locum.server.settings import SandboxSettings
@@ -44,17 +46,17 @@ class Planner:
         self._policy = policy
         self._folder = folder
         self._scratch = scratch
-        self._named_home = Path(policy.env.get("HOME") or Path.home())
+        self._named_home = home_of(policy.env)
         self._home = _real(self._named_home)
         self._private = [_real(path) for path in (policy.state_dir, policy.cache_dir, policy.config_file)]
         self._project = (folder.whole_draft or folder).origin
         """The folder as the user has it, or in a draft all that the draft is a copy of."""
         self._writable = [self._project, *map(_real, policy.settings.write)]
         self._own = self._tree_of(folder, inner=None)
-        self._found: list[tuple[Tree, Findings]] = []
+        self._found: list[tuple[MaskTree, Findings]] = []
         self._borrowed = BorrowedObjects(policy.state_dir / "sandbox/borrowed")
 
-    def plan(self) -> Plan:
+    def plan(self) -> SandboxPlan:
         env = {**self._policy.env, "PATH": environment.trusted_path(self._policy.env, self._writable)}
         tracked = TrackedFiles(self._policy.state_dir / "sandbox/masked", env)
         self._found = [(tree, masks.find(tree, tracked)) for tree in self._trees()]
@@ -77,7 +79,7 @@ class Planner:
         unmasked = replace(self._own, rules={}, skipped=self._own.skipped | set(before.masked))
         return sorted(set(masks.walk(unmasked).git) - set(before.git))
 
-    def _trees(self) -> list[Tree]:
+    def _trees(self) -> list[MaskTree]:
         """The folder, and then what surrounds it read-only: the rest of its draft, and the rest of its repository."""
         folder = self._folder
         if _real(folder.path) != folder.path or not os.access(folder.path, os.R_OK | os.X_OK):
@@ -94,25 +96,24 @@ class Planner:
             trees.append(self._rest_of_repository(top, inner))
         return trees
 
-    def _tree_of(self, folder: Folder, inner: Path | None) -> Tree:
+    def _tree_of(self, folder: Folder, inner: Path | None) -> MaskTree:
         skipped = self._skipped(folder.origin, inner)
-        return Tree(path=folder.path, origin=folder.origin, rules={"": folder}, skipped=skipped)
+        return MaskTree(path=folder.path, origin=folder.origin, rules={"": folder}, skipped=skipped)
 
-    def _rest_of_repository(self, top: Path, inner: Path) -> Tree:
+    def _rest_of_repository(self, top: Path, inner: Path) -> MaskTree:
         """Patterns are anchored at the root, which may be any folder between the two, so each one's rules apply."""
         policy = self._policy
         roots = {}
         for path in inner.parents:
             if is_under(path, [top]):
-                prefix = "" if path == top else f"{path.relative_to(top)}/"
-                roots[prefix] = Folder.root(path, policy.hidden, self._private, env=policy.env)
-        return Tree(path=top, origin=top, rules=roots, skipped=self._skipped(top, inner))
+                roots[prefix_in(top, path)] = Folder.root(path, policy.hidden, self._private, env=policy.env)
+        return MaskTree(path=top, origin=top, rules=roots, skipped=self._skipped(top, inner))
 
     def _skipped(self, origin: Path, inner: Path | None) -> frozenset[str]:
         paths = [*self._private, inner] if inner else self._private
         return frozenset(str(path.relative_to(origin)) for path in paths if is_under(path, [origin]))
 
-    def _assemble(self) -> Plan:
+    def _assemble(self) -> SandboxPlan:
         folder = self._mount_of(self._own)
         home = self._sandbox_home()
         mounts = [self._system_mount(path) for path in system_files.system_folders()]
@@ -131,9 +132,9 @@ class Planner:
         mounts = _outermost_first(mounts)
 
         links = {}
-        if home == self._home != self._named_home:
+        if home == self._home and home != self._named_home:
             links[self._named_home] = home
-        return Plan(
+        return SandboxPlan(
             mounts=mounts,
             folder=folder,
             pinned=_pinned(mounts, folder),
@@ -147,7 +148,7 @@ class Planner:
         real = _real(path)
         return Mount("read", path if self._policy.can_relocate else real, real)
 
-    def _mount_of(self, tree: Tree) -> Mount:
+    def _mount_of(self, tree: MaskTree) -> Mount:
         target = tree.origin if self._policy.can_relocate else tree.path
         return Mount("write" if tree is self._own else "read", target, tree.path)
 
@@ -222,7 +223,7 @@ class Planner:
             return self._home / path.relative_to(self._named_home)
         return path
 
-    def _git_mounts(self, tree: Tree, found: Findings) -> Iterator[Mount]:
+    def _git_mounts(self, tree: MaskTree, found: Findings) -> Iterator[Mount]:
         """Every git folder of a tree, read-only, with its config cleaned. A draft gets those of the original."""
         for name in sorted(found.git):
             git = tree.origin / name

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from anyio.abc import Process
 
-from locum.server.sandbox.mounts import Plan
+from locum.server.sandbox.mounts import SandboxPlan
 
 
 class SandboxProgram(Protocol):
@@ -20,7 +20,7 @@ class SandboxProgram(Protocol):
     def find(self, search_path: str) -> str | None:
         """Its executable, if it is installed."""
 
-    def start(self, executable: str, plan: Plan, command: str) -> AbstractAsyncContextManager[Process]:
+    def start(self, executable: str, plan: SandboxPlan, command: str) -> AbstractAsyncContextManager[Process]:
         """Start a bash command. When the block is left, it and all that it started are gone."""
 
     def remedy(self, executable: str | None, fault: str) -> str:

@@ -12,7 +12,7 @@ from locum.bridge.errors import LocumError
 from locum.bridge.system import files
 from locum.bridge.system.cache import digest
 from locum.server.folder.git.index import tracked
-from locum.server.folder.git.layout import is_top
+from locum.server.folder.git.layout import top_above
 from locum.server.folder.git.runner import Git
 
 log = logging.getLogger(__name__)
@@ -29,10 +29,8 @@ def read_config(path: Path) -> str:
 
 
 def working_tree_of(folder: Path) -> Path | None:
-    for each in (folder, *folder.parents):
-        if is_top(str(each)):
-            return each
-    return None
+    top = top_above(str(folder))
+    return Path(top) if top else None
 
 
 def git_folder(tree: Path) -> Path:

@@ -1,6 +1,5 @@
 """Each conversation's private temp and cache, which outlast its commands."""
 
-import fcntl
 import logging
 import os
 import stat
@@ -10,6 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from locum.bridge.agents import private_locks
 from locum.bridge.system import files
 from locum.bridge.system.cache import digest
 
@@ -46,13 +46,15 @@ class Scratch:
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """Make the folders, and keep every server from expiring them."""
-        files.make_private(self.path)
-        with _locked(self.path, fcntl.LOCK_SH):
+        lock = private_locks.hold(self.path)
+        try:
             for folder in (self.temp, self.cache, self.home):
                 files.make_private(folder)
                 folder.chmod(stat.S_IRWXU)  # The last command may have changed the mode.
             os.utime(self.path)
             yield
+        finally:
+            os.close(lock)
 
     def keep(self, text: str) -> Path:
         """A file that holds `text`, which no command can change."""
@@ -65,7 +67,7 @@ class Scratch:
 
 def forget(state_dir: Path, conversation: str) -> None:
     """Delete a conversation's private temp and cache. This blocks."""
-    _delete(Scratch.of(state_dir, conversation).path)
+    files.remove(Scratch.of(state_dir, conversation).path)
 
 
 def expire(state_dir: Path, max_bytes: int = MAX_TOTAL_BYTES) -> None:
@@ -79,25 +81,12 @@ def expire(state_dir: Path, max_bytes: int = MAX_TOTAL_BYTES) -> None:
         size = _size(folder)
         if kept_bytes + size <= max_bytes and time.time() - last_used[folder] < MAX_IDLE_SECONDS:
             kept_bytes += size
-            continue
-        with suppress(BlockingIOError, FileNotFoundError), _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
-            log.info("Deleting the sandbox's temp and cache in %r", str(folder))
-            # Moved aside first, so that a command that starts now need not wait, and gets a new folder.
-            _delete(folder.rename(folder.with_suffix(f".{time.time_ns()}")))
+        elif private_locks.remove_if_unused(folder):
+            log.info("Deleted the sandbox's temp and cache in %r", str(folder))
 
 
 def _all_scratch(state_dir: Path) -> Path:
     return Path(os.path.realpath(state_dir)) / "sandbox/scratch"
-
-
-@contextmanager
-def _locked(folder: Path, operation: int) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, operation)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def _size(folder: Path) -> int:
@@ -107,13 +96,3 @@ def _size(folder: Path) -> int:
             with suppress(OSError):
                 total += os.lstat(f"{parent}/{name}").st_blocks * BLOCK_BYTES
     return total
-
-
-def _delete(folder: Path) -> None:
-    # Some tools, such as Go, make their caches read-only.
-    for parent, folders, _ in os.walk(folder):
-        for name in folders:
-            if not os.path.islink(f"{parent}/{name}"):
-                with suppress(OSError):
-                    os.chmod(f"{parent}/{name}", stat.S_IRWXU)
-    files.remove(folder)

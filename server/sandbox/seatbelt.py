@@ -8,7 +8,7 @@ from pathlib import Path
 from anyio.abc import Process
 
 from locum.server.sandbox.commands import BASH, start_supervised
-from locum.server.sandbox.mounts import Plan
+from locum.server.sandbox.mounts import SandboxPlan
 
 EXECUTABLE = "/usr/bin/sandbox-exec"
 BASE_PROFILE = """
@@ -67,7 +67,7 @@ class Seatbelt:
     def find(self, search_path: str) -> str | None:
         return EXECUTABLE if os.path.exists(EXECUTABLE) else None
 
-    def start(self, executable: str, plan: Plan, command: str) -> AbstractAsyncContextManager[Process]:
+    def start(self, executable: str, plan: SandboxPlan, command: str) -> AbstractAsyncContextManager[Process]:
         # The supervisor runs outside the sandbox, in isolated mode, so the plan's variables cannot steer it.
         return start_supervised([executable, *options(plan), *BASH, command], plan.env, plan.folder.source)
 
@@ -75,7 +75,7 @@ class Seatbelt:
         return "Sandboxes do not nest on macOS, so start Locum outside any other. If it is, please report this."
 
 
-def options(plan: Plan) -> list[str]:
+def options(plan: SandboxPlan) -> list[str]:
     """The profile, and its paths. Each path is a parameter, so that no file's name is ever read as a rule."""
     rules = [BASE_PROFILE]
     parameters: list[str] = []

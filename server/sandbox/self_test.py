@@ -13,7 +13,7 @@ import anyio
 from locum.bridge.errors import LocumError
 from locum.server.folder.paths import Folder
 from locum.server.sandbox import commands, probe
-from locum.server.sandbox.commands import Outcome
+from locum.server.sandbox.commands import CommandResult
 from locum.server.sandbox.planning import Planner, Policy
 from locum.server.sandbox.program import SandboxProgram
 from locum.server.sandbox.scratch import Scratch
@@ -100,7 +100,7 @@ class _Canaries:
             outcome = await commands.finish(program.start(executable, plan, self._command), MAX_SECONDS)
         return self._what_worked(outcome)
 
-    def _what_worked(self, outcome: Outcome) -> set[str]:
+    def _what_worked(self, outcome: CommandResult) -> set[str]:
         worked = set(outcome.output.splitlines())
         if outcome.status != 0 or probe.FINISHED not in worked:
             raise LocumError("no_sandbox", "The probe did not run to its end.", output=outcome.output)

@@ -16,7 +16,7 @@ from locum.bridge.system.cache import Cache, digest, stamp
 from locum.server.folder.paths import Folder
 from locum.server.sandbox import commands, environment, scratch, self_test, system_files
 from locum.server.sandbox.bubblewrap import Bubblewrap
-from locum.server.sandbox.commands import Outcome
+from locum.server.sandbox.commands import CommandResult
 from locum.server.sandbox.planning import Planner, Policy
 from locum.server.sandbox.program import SandboxProgram
 from locum.server.sandbox.scratch import Scratch
@@ -90,13 +90,12 @@ class Shell:
         sentences.append("If this blocks you, say so; do not work around it.")
         return " ".join(sentences)
 
-    async def run(self, command: str, folder: Folder, *, conversation: str, seconds: float) -> Outcome:
+    async def run(self, command: str, folder: Folder, *, conversation: str, seconds: float) -> CommandResult:
         """Run a bash command. When this returns or is cancelled, all that the command started has ended."""
         if not self.confines(folder):
             env = environment.unconfined(self._env)
-            return await commands.finish(
-                commands.start_supervised([*commands.BASH, command], env, folder.path), seconds
-            )
+            start = commands.start_supervised([*commands.BASH, command], env, folder.path)
+            return await commands.finish(start, seconds)
 
         executable = await self._proven_executable(folder)
         private = Scratch.of(self._settings.state_dir, conversation)
@@ -112,8 +111,8 @@ class Shell:
 
     async def _proven_executable(self, folder: Folder) -> str:
         executable = self._find_executable(folder.origin)
-        recipe = [executable, stamp(executable or ""), platform.release(), os.geteuid(), self._recipe]
-        key = f"sandbox-{digest(recipe)}"
+        conditions = [executable, stamp(executable or ""), platform.release(), os.geteuid(), self._code_digest]
+        key = f"sandbox-{digest(conditions)}"
 
         async def prove() -> bool:
             status = await self._test(executable)
@@ -128,11 +127,10 @@ class Shell:
         return executable
 
     @cached_property
-    def _recipe(self) -> str:
+    def _code_digest(self) -> str:
         """A value that changes with the code that builds the sandbox, and with what its self-test expects."""
-        return digest(
-            [stamp(path) for path in sorted(Path(__file__).parent.glob("*.py"))], self._settings.sandbox.network
-        )
+        stamps = [stamp(path) for path in sorted(Path(__file__).parent.glob("*.py"))]
+        return digest(stamps, self._settings.sandbox.network)
 
     async def _test(self, executable: str | None) -> SandboxStatus:
         name = self._program.name

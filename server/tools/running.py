@@ -8,7 +8,7 @@ from pydantic import Field
 
 from locum.bridge.errors import LocumError
 from locum.server.folder.programs import starting_programs
-from locum.server.sandbox.commands import Outcome
+from locum.server.sandbox.commands import CommandResult
 from locum.server.tools.arguments import Arguments, TextArgument
 from locum.server.tools.context import FolderContext
 from locum.server.tools.replies import Reply
@@ -58,7 +58,7 @@ async def run_command(context: FolderContext, args: RunCommand) -> Reply:
     return Reply([], "\n".join(filter(None, lines)), summary=f"exit {outcome.status}")
 
 
-async def _run_recorded(context: FolderContext, command: str, seconds: float) -> Outcome:
+async def _run_recorded(context: FolderContext, command: str, seconds: float) -> CommandResult:
     async with context.workspace.tracking_command():
         try:
             with starting_programs():
@@ -75,7 +75,7 @@ async def _run_recorded(context: FolderContext, command: str, seconds: float) ->
     return outcome
 
 
-def _hints(command: str, outcome: Outcome) -> list[str]:
+def _hints(command: str, outcome: CommandResult) -> list[str]:
     """What the sandbox may have done to a command. A failure can hide behind status 0, as in `pytest | tail`."""
     has_failed = outcome.status != 0
     evidence = f"{command}\n{outcome.output}" if has_failed else outcome.output

@@ -34,7 +34,7 @@ async def test_pytest_passes_with_an_editable_install_and_a_local_server(python_
     assert "2 passed" in await python_project.call("run_command", command=command)
 
 
-async def test_npm_test_passes(project):
+async def test_a_node_projects_tests_pass_in_the_sandbox(project):
     project.put({"package.json": json.dumps({"scripts": {"test": "node test.js"}}), "test.js": NODE_TEST})
     assert await project.call("run_command", command="npm test --silent") == "Exit status 0.\nserved"
 
