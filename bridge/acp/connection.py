@@ -60,6 +60,7 @@ class Connection:
         self._start_timeout = start_timeout
         self._listeners: dict[str, SessionListener] = {}
         self._initialized_or_ended = anyio.Event()
+        self._ended = anyio.Event()
         self._output_closed = False
         self._ended_by: LocumError | None = None
         self._scope = anyio.CancelScope()
@@ -106,7 +107,15 @@ class Connection:
         self._ended_by = error or LocumError("agent_crashed", f"{self._name} was ended.", "Ask again.")
         self.rpc.close(self._ended_by)
         self._initialized_or_ended.set()
+        self._ended.set()
         self._scope.cancel()
+
+    async def require_alive_for(self, seconds: float) -> None:
+        """Raise the error that ends the process within that time, if one does."""
+        with anyio.move_on_after(seconds):
+            await self._ended.wait()
+        if self._ended_by:
+            raise self._ended_by.copy()
 
     def listen(self, session_id: str, listener: SessionListener) -> None:
         self._listeners[session_id] = listener

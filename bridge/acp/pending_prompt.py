@@ -15,6 +15,7 @@ from locum.bridge.progress import Progress
 from locum.bridge.usage import Usage
 
 CANCEL_GRACE_SECONDS = 1.5
+TERMINATION_SECONDS = 3
 MAX_QUIET_PERIODS = 20
 LOG_POLL_SECONDS = 0.5
 LATE_RECORD_SECONDS = 3
@@ -58,6 +59,9 @@ class PendingPrompt:
             parsed = PromptResult.parse(result)
             if has_records and parsed.stop_reason == "end_turn":
                 await _wait_for_late_record(reader)
+            if parsed.stop_reason == "cancelled" and not reader.is_too_long:
+                # Nobody asked for this. An agent that is being terminated may cancel its turns before it exits.
+                await self._connection.require_alive_for(TERMINATION_SECONDS)
             return parsed
         finally:
             await self._drain_updates(reader.answer.progress)
