@@ -5,7 +5,7 @@ segment is capped at 2 GB, as is that of all that it starts. A case must end as 
 server's peak memory must stay under 600 MB. A second client calls the server throughout, and must never wait 5 s.
 Afterwards the server must answer an ask.
 
-`--large` adds the cases that make from 200,000 to 2,000,000 names, or save a gigabyte. This needs Linux.
+`--large` runs instead the cases that make from 200,000 to 2,000,000 names, or save a gigabyte. This needs Linux.
 """
 
 import resource
@@ -63,7 +63,7 @@ async def try_case(case, user, locum, report):
 
 async def main(options):
     report = Report()
-    cases = [case for case in limit_cases.CASES if options.large or not case.is_large]
+    cases = [case for case in limit_cases.CASES if case.is_large == options.large]
     cases = [case for case in cases if options.match in case.limit]
     with scratch_user() as user:
         limit_cases.configure(user)
