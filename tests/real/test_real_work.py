@@ -66,3 +66,16 @@ async def test_claude_asks_copilot_which_asks_codex(transport, own, user, model)
     assert [ours(request) for request in model.requests[:3]] == [everything, everything, READING_TOOLS]
     assert planted.leaks(model.requests) == []
     assert planted.changed() == []
+
+
+async def test_kimi_asks_kilo_which_asks_pi_which_asks_kimi(own, user, model):
+    planted = own("kimi", "kilo", "pi", max_depth=4)
+    prompt = say("the end of the chain")
+    for name in ("kimi", "pi", "kilo"):
+        prompt = call("locum:ask_agent", agent=name, prompt=prompt, wait=150)
+    async with user.stdio() as locum:
+        result = done(await locum.ask(prompt, agent="kimi", wait=170))
+    for words in ("agent: kilo", "agent: pi", "agent: kimi", "the end of the chain"):
+        assert words in result.answer
+    assert planted.leaks(model.requests) == []
+    assert planted.changed() == []
