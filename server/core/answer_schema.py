@@ -23,8 +23,10 @@ MAX_SCHEMA_CHARACTERS = 100_000
 MAX_CHECK_SECONDS = 10
 MAX_FAULTS_NAMED = 5
 MAX_FAULT_CHARACTERS = 300
-OPENING_FENCE = re.compile(r"^ *```[^\n`]*\n", re.MULTILINE)
-CLOSING_FENCE = re.compile(r"\n *``` *\r?$", re.MULTILINE)
+# The MCP libraries can neither write nor read `data` that is much deeper.
+MAX_NESTING = 100
+OPENING_FENCE = re.compile(r"^ *(```++|~~~++)[^\n`]*\n", re.MULTILINE)
+CLOSING_FENCE = re.compile(r"(```|~~~) *\r?$", re.MULTILINE)
 REFERENCE = re.compile(r'"\$(ref|dynamicRef|recursiveRef)"')
 # With any of these, a short schema can take hours over a short answer.
 SLOW_KEYWORD = re.compile(rf'"(pattern|uniqueItems|unevaluated)|{REFERENCE.pattern}')
@@ -56,7 +58,7 @@ class AnswerSchema:
             Draft202012Validator({"properties": {"$schema": {"type": "string"}}}).validate(schema)
             validator_type = validator_for(schema, default=Draft202012Validator)
             validator_type.check_schema(schema)
-            _check_references(schema)
+            _check_parts(schema)
             self._validator = validator_type(schema, registry=NO_RETRIEVAL)
             self._compact = json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
             if len(REFERENCE.findall(self._compact)) <= MAX_REFERENCES_TRIED:
@@ -96,6 +98,8 @@ class AnswerSchema:
                 value = _parse(candidate)
             except (ValueError, RecursionError):
                 continue
+            if _is_too_deep(value):
+                return Misfit(f"it is nested over {MAX_NESTING} levels deep")
             try:
                 errors = list(islice(self._validator.iter_errors(value), MAX_FAULTS_NAMED))
             except RecursionError:
@@ -123,7 +127,7 @@ def _fenced_blocks(message: str) -> list[str]:
         closing = CLOSING_FENCE.search(message, opening.end())
         if not closing:
             break
-        blocks.append(message[opening.end() : closing.start()].strip())
+        blocks.append(message[opening.end() : closing.start()].rstrip("`~").strip())
         position = closing.end()
     return blocks
 
@@ -134,7 +138,17 @@ def _parse(text: str) -> Any:
     return value
 
 
-def _check_references(schema: dict[str, Any]) -> None:
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_NESTING):
+        in_lists = [item for each in level if isinstance(each, list) for item in each]
+        in_objects = [item for each in level if isinstance(each, dict) for item in each.values()]
+        level = in_lists + in_objects
+    return any(isinstance(each, dict | list) for each in level)
+
+
+def _check_parts(schema: dict[str, Any]) -> None:
+    """What a metaschema lets through, and would fail only once an answer reaches it."""
     root = referencing.Resource.from_contents(schema, default_specification=DRAFT202012)
     pending = [(root, NO_RETRIEVAL.resolver_with_root(root))]
     while pending:
@@ -142,9 +156,16 @@ def _check_references(schema: dict[str, Any]) -> None:
         keywords = resource.contents if isinstance(resource.contents, dict) else {}
         for reference in filter(None, (keywords.get("$ref"), keywords.get("$dynamicRef"))):
             try:
-                resolver.lookup(reference)
+                target = resolver.lookup(str(reference)).contents
             except Unresolvable as error:
                 raise _bad_schema(f"{reference!r:.200} is not in it, and no reference is ever fetched") from error
+            if not isinstance(target, dict | bool):
+                raise _bad_schema(f"{reference!r:.200} does not point to a schema")
+        for pattern in keywords.get("patternProperties", ()):
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise _bad_schema(f"{pattern!r:.200} is not a regex") from error
         pending += [(each, resolver.in_subresource(each)) for each in resource.subresources()]
 
 

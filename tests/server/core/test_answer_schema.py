@@ -14,6 +14,7 @@ from locum.bridge.errors import LocumError
 from locum.server.core.answer_schema import AnswerSchema, Misfit
 
 pytestmark = pytest.mark.anyio
+DRAFT_4 = "http://json-schema.org/draft-04/schema#"
 VERDICT = {"type": "object", "properties": {"safe": {"type": "boolean"}}, "required": ["safe"]}
 
 
@@ -29,6 +30,9 @@ VERDICT = {"type": "object", "properties": {"safe": {"type": "boolean"}}, "requi
         ('{"items": {"$ref": "file:///schema.json"}}', "ever fetched"),
         ('{"items": {"$ref": "#/$defs/missing"}}', "is not in it"),
         ('{"$ref": "#"}', "without end"),
+        ('{"items": {"$ref": "#/required"}, "required": ["a"]}', "does not point to a schema"),
+        (json.dumps({"$schema": DRAFT_4, "items": {"$ref": 5}}), "is not in it"),
+        (json.dumps({"$schema": DRAFT_4, "patternProperties": {"(": {}}}), "not a regex"),
         (" " * 100_001, "100,000"),
     ],
     ids=lambda value: value[:40],
@@ -124,3 +128,15 @@ def test_an_endless_reference_that_only_an_answer_reaches_is_named():
 
 def test_a_number_too_large_to_divide_is_a_misfit():
     assert "too large" in AnswerSchema('{"multipleOf": 0.5}').extract("1" * 400).faults
+
+
+@pytest.mark.parametrize(
+    "answer", ["~~~json\n[1]\n~~~", "````\n[1]\n````", "```json\n[1]```", "```\n```\n```\n[1]\n```"]
+)
+def test_every_kind_of_code_fence_counts(answer):
+    assert AnswerSchema("{}").extract(answer) == "[1]"
+
+
+@pytest.mark.parametrize(("depth", "error"), [(100, None), (101, "invalid_answer"), (400, "invalid_answer")])
+async def test_json_too_deep_to_send_is_a_misfit(shared, depth, error):
+    assert (await shared.ask(steps(["say", "[" * depth + "]" * depth]), schema="{}")).error == error
