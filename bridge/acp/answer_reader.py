@@ -140,8 +140,13 @@ class AnswerReader:
             self.release_held_text()
             self._end_message()
         title = update.details.get("title") or self.calls.details_of(update.id).get("title", "a tool")
-        self._progress.report(f"using {title}")
         self.calls.apply(update)
+        if not update.is_end:
+            self._progress.report(f"using {title}")
+        elif self.calls.any_open:
+            self._progress.report("using its tools")
+        else:
+            self._progress.report("waiting for its model")
 
     def _on_chunk(self, chunk: MessageChunk) -> None:
         quirks = self._quirks

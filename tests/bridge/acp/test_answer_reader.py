@@ -224,3 +224,9 @@ def test_a_record_that_cannot_be_read_spoils_nothing(tmp_path):
     path.write_text("not a database")
     record = {"file": str(path), "query": QUERY, "signs": SIGNS}
     assert read(text("Whole."), records=[record]).answer.text == "Whole."
+
+
+def test_the_progress_names_a_tool_only_until_its_call_ends():
+    assert start(tool()).answer.progress.doing == "using ours"
+    ended = tool(kind="tool_call_update", status="completed")
+    assert start(tool(), ended).answer.progress.doing == "waiting for its model"
