@@ -78,7 +78,7 @@ class Locum:
         When the block is left, every running turn is stopped and stored, and every agent is gone.
         """
         logs.log_to_named_file()
-        absolute_roots = None if roots is None else [Path(root).expanduser().absolute() for root in roots]
+        absolute_roots = None if roots is None else [Path(root).expanduser().absolute() for root in _as_list(roots)]
         settings = load_settings(roots=absolute_roots, allow=allow)
         async with open_service(settings, users_agents(settings), prewarm=True) as service:
             yield cls(service, top_level_caller(settings))
@@ -111,7 +111,7 @@ class Locum:
             "cwd": None if cwd is None else os.fspath(cwd),
             "access": access,
             "draft": draft,
-            "files": [os.fspath(file) for file in files],
+            "files": [os.fspath(file) for file in _as_list(files)],
             "schema": dict(schema) if isinstance(schema, Mapping) else schema,
             "wait": wait,
         }
@@ -119,7 +119,7 @@ class Locum:
 
     async def diff(self, conversation: str) -> str:
         """A patch of what a draft holds that is not applied, or else of the last turn that changed the folder."""
-        found = await self._service.find(self._caller, conversation)
+        found = await self._service.changes.find(self._caller, conversation)
         return (await self._service.changes.diff(self._caller, found)).decode()
 
     async def apply(self, conversation: str) -> Applied:
@@ -131,7 +131,7 @@ class Locum:
     async def undo(self, conversation: str) -> Applied:
         """Take back a conversation's last change to the folder. This needs `allow="edit"`."""
         self._caller.require_access("edit")
-        found = await self._service.find(self._caller, conversation)
+        found = await self._service.changes.find(self._caller, conversation)
         return await self._service.changes.undo(self._caller, found)
 
     def list_agents(self) -> list[AgentState]:
@@ -141,6 +141,11 @@ class Locum:
     async def list_models(self, agent: str) -> ModelList:
         configured = self._service.resolve_agent(self._caller, agent)
         return await self._service.models.list_models(self._caller, configured, Progress())
+
+
+def _as_list(paths: Sequence[StrPath]) -> Sequence[StrPath]:
+    """A string is a sequence too, and the first of its characters could be the root folder."""
+    return [paths] if isinstance(paths, (str, os.PathLike)) else paths
 
 
 def _to_result(turn: TurnResult) -> Result:

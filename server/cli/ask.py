@@ -11,6 +11,7 @@ import typer
 from locum.bridge.access import Access, covers
 from locum.bridge.errors import LocumError
 from locum.server.api import users_agents
+from locum.server.cli.conversations import with_folder_of
 from locum.server.cli.output import AsJson, err, exit_code, live_status, out_json, out_verbatim
 from locum.server.cli.piped_input import read_prompt
 from locum.server.cli.watching import TerminalWatcher
@@ -29,31 +30,38 @@ EXIT_STOPPED = 130
 
 def ask(
     words: Annotated[
-        list[str] | None, typer.Argument(help="What to ask. Piped input is added; the word - waits for it.")
+        list[str] | None,
+        typer.Argument(metavar="WORDS", help="What to ask. Piped input is added; the word - waits for it."),
     ] = None,
     agents: Annotated[
-        list[str] | None, typer.Option("--agent", "-a", help="The agent to ask. Repeat it to ask several at once.")
+        list[str] | None,
+        typer.Option("--agent", "-a", metavar="NAME", help="The agent to ask. Repeat it to ask several at once."),
     ] = None,
-    model: Annotated[str | None, typer.Option("--model", "-m", help="One of the agent's models.")] = None,
-    effort: Annotated[str | None, typer.Option(help="One of the model's efforts.")] = None,
+    model: Annotated[str | None, typer.Option("--model", "-m", metavar="ID", help="One of the agent's models.")] = None,
+    effort: Annotated[str | None, typer.Option(metavar="LEVEL", help="One of the model's efforts.")] = None,
     conversation: Annotated[
-        str | None, typer.Option("--conversation", "-c", help="The conversation to continue: its id, or `last`.")
+        str | None,
+        typer.Option("--conversation", "-c", metavar="ID", help="The conversation to continue: its id, or `last`."),
     ] = None,
     cwd: Annotated[
         str | None,
-        typer.Option(help="The folder to share, by default the first root or this one; or the id of a draft to read."),
+        typer.Option(
+            metavar="FOLDER", help="The folder to share, by default the first root or this one; or a draft's id."
+        ),
     ] = None,
     access: Annotated[Access | None, typer.Option(help="What the agent may do there; by default read.")] = None,
     draft: Annotated[
         bool, typer.Option("--draft", help="Let the agent edit a private copy, which `locum apply` merges.")
     ] = False,
     files: Annotated[
-        list[str] | None, typer.Option("--files", "--file", "-f", help="Attach a file. Repeatable.")
+        list[str] | None, typer.Option("--files", "--file", "-f", metavar="FILE", help="Attach a file. Repeatable.")
     ] = None,
     schema: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, help="A JSON Schema file that the answer must fit.")
     ] = None,
-    wait: Annotated[float | None, typer.Option(help="Stop the turn after this many seconds.")] = None,
+    wait: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Stop the turn after this many seconds.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Ask an agent. The answer goes to standard output, and all else to standard error.
@@ -81,14 +89,16 @@ def ask(
     requests = [replace(request, agent=agent) for agent in agents] if agents else [request]
     if len(requests) > 1:
         _check_can_share(request)
-    results = anyio.run(_ask_all, load_settings(allow=access), requests)
+    # A draft reads the folder, whatever --access says.
+    allow = "edit" if draft and access == "none" else access
+    results = anyio.run(_ask_all, load_settings(allow=allow), requests)
     if as_json:
         documents = [_to_document(result) for result in results]
         out_json(documents if len(results) > 1 else documents[0])
     else:
         for result in results:
             _show(result, is_one_of_several=len(results) > 1)
-    raise typer.Exit(max(map(_exit_code, results)))
+    raise typer.Exit(max(_exit_code(result, request) for result in results))
 
 
 def _folder_or_draft(cwd: str) -> str:
@@ -122,6 +132,8 @@ async def _ask_all(settings: Settings, requests: list[AskRequest]) -> list[TurnR
         roots.append(Path(first.cwd))
     caller = Caller(as_roots(roots, settings), settings.allow)
     async with open_service(settings, users_agents(settings), after_signal=lambda _: None) as service:
+        if first.cwd and not os.path.isabs(first.cwd):
+            caller = await _with_folder_of_draft(service, caller, first.cwd)
         if first.conversation:
             _check_flags_are_repeated(await service.find(caller, first.conversation), first, caller)
         if len(requests) > 1:
@@ -131,13 +143,22 @@ async def _ask_all(settings: Settings, requests: list[AskRequest]) -> list[TurnR
         return await _run_turns(service, caller, requests)
 
 
+async def _with_folder_of_draft(service: Service, caller: Caller, name: str) -> Caller:
+    """--cwd is trusted, also where it names a draft of another folder than this one."""
+    conversation = await service.find(caller, name)
+    if conversation.draft:
+        conversation = await lookup.owner_of_draft(service.store, conversation.draft)
+    return with_folder_of(conversation, caller, service.settings)
+
+
 def _check_flags_are_repeated(conversation: Conversation, request: AskRequest, caller: Caller) -> None:
     """A conversation's folder and access were granted by flags, which count for one command only."""
     only_edits_a_draft = conversation.access == "edit" and (conversation.draft or request.draft)
     if not (request.access or only_edits_a_draft or covers(caller.allow, conversation.access)):
         cause = f"{conversation.id} has {conversation.access} access, which must be given each time."
         raise LocumError("not_allowed", cause, f"Repeat --access {conversation.access}, or give a lower one.")
-    folder = conversation.folder
+    is_shared = request.draft or (request.access or conversation.access) != "none"
+    folder = conversation.folder if is_shared else None
     if folder and not request.cwd and not any(Path(folder).is_relative_to(root.path) for root in caller.roots):
         raise LocumError("not_allowed", f"{conversation.id} works in {folder}.", "Run this there, or repeat --cwd.")
 
@@ -169,5 +190,10 @@ def _show(result: TurnResult, *, is_one_of_several: bool) -> None:
     err(render_header(result).head)
 
 
-def _exit_code(result: TurnResult) -> int:
-    return EXIT_STOPPED if result.outcome.status == "stopped" else exit_code(result.outcome.error)
+def _exit_code(result: TurnResult, request: AskRequest) -> int:
+    status = result.outcome.status
+    if status == "stopped":
+        return EXIT_STOPPED
+    if status == "cut" and request.schema:
+        return exit_code("invalid_answer")  # A script must not read on, as the output was never checked.
+    return exit_code(result.outcome.error)

@@ -30,7 +30,10 @@ def connect(
     only_print: Annotated[bool, typer.Option("--print", help="Show the entry and change nothing.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Register Locum in an MCP client, for all your projects."""
+    """Register Locum in an MCP client, for all your projects.
+
+    Example: locum connect claude --allow edit
+    """
     if client is None:
         _list_clients(as_json)
     else:

@@ -32,12 +32,16 @@ class StoredConversations:
         return Changes(self.settings, self.store)
 
     def caller_for(self, conversation: Conversation) -> Caller:
-        """The user, who may name a conversation from any folder."""
-        own = as_roots([Path(conversation.folder)], self.settings) if conversation.folder else []
-        return replace(self.caller, roots=[*self.caller.roots, *own])
+        return with_folder_of(conversation, self.caller, self.settings)
 
     async def find(self, name: str) -> Conversation:
         return await lookup.find(self.store, self.caller, name)
+
+
+def with_folder_of(conversation: Conversation, caller: Caller, settings: Settings) -> Caller:
+    """The user, who may name a conversation from any folder."""
+    own = as_roots([Path(conversation.folder)], settings) if conversation.folder else []
+    return replace(caller, roots=[*caller.roots, *own])
 
 
 @contextmanager

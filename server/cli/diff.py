@@ -23,6 +23,6 @@ def diff(conversation: ConversationId, as_json: AsJson = False) -> None:
 
 async def _diff(name: str) -> tuple[str, str]:
     with stored_conversations() as stored:
-        conversation = await stored.find(name)
+        conversation = await stored.changes.find(stored.caller, name)
         patch = await stored.changes.diff(stored.caller_for(conversation), conversation)
     return conversation.id, patch.decode()

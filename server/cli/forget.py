@@ -17,7 +17,7 @@ MAX_IDS_NAMED = 10
 
 
 def forget(
-    conversation: Annotated[str | None, typer.Argument(metavar="[ID]", help=ID_HELP)] = None,
+    conversation: Annotated[str | None, typer.Argument(metavar="ID", help=ID_HELP)] = None,
     older_than: Annotated[
         float | None,
         typer.Option(min=0, metavar="DAYS", help="In place of ID: all unused for this long, except unapplied drafts."),

@@ -22,7 +22,7 @@ PROMPT_COLUMN_CHARACTERS = 40
 
 
 def log(
-    conversation: Annotated[str | None, typer.Argument(metavar="[ID]", help=ID_HELP)] = None,
+    conversation: Annotated[str | None, typer.Argument(metavar="ID", help=ID_HELP)] = None,
     last: Annotated[int, typer.Option("--last", "-n", min=0, help="How many to list; 0 for all.")] = 20,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Print ID's steps until its turn ends.")] = False,
     as_json: AsJson = False,
@@ -69,7 +69,8 @@ def to_document(tree: ConversationTree) -> dict[str, Any]:
 
 def show_trees(trees: list[ConversationTree], unapplied: Collection[str] = ()) -> None:
     rows = (row for tree in trees for row in _rows(tree, unapplied))
-    out_table(["agent", "id", "model", "prompt", "started", "time", "tokens", "status"], rows)
+    headings = ["agent", "id", "model", "prompt", "started", "time", "tokens", "status"]
+    out_table(headings, rows, kept_whole={"agent", "id", "time", "tokens"})
 
 
 async def _overview(stored: StoredConversations, limit: int, as_json: bool) -> None:

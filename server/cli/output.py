@@ -3,7 +3,8 @@
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any
 
@@ -35,7 +36,8 @@ def out_json(value: Any) -> None:
     print(json.dumps(value, indent=2, default=str))
 
 
-def out_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def out_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, kept_whole: Collection[str] = ()) -> None:
+    """On a narrow terminal, the columns that are not `kept_whole` are folded."""
     cells = [[escape_controls(str(cell)) for cell in row] for row in rows]
     if not sys.stdout.isatty():
         for row in (headings, *cells):
@@ -47,7 +49,8 @@ def out_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     from rich.table import Column, Table
     from rich.text import Text
 
-    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=box.SIMPLE_HEAD, pad_edge=False)
+    columns = [Column(heading, overflow="fold", no_wrap=heading in kept_whole) for heading in headings]
+    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     for row in cells:
         table.add_row(*map(Text, row))
     Console().print(table)
@@ -55,7 +58,7 @@ def out_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 @contextmanager
 def live_status(describe: Callable[[], str]) -> Iterator[None]:
-    """A spinner with `describe()` on standard error, if that is a terminal. What `err` prints appears above it."""
+    """A spinner for each line of `describe()` on standard error, if that is a terminal. `err` prints above them."""
     if not sys.stderr.isatty():
         yield
         return
@@ -66,9 +69,10 @@ def live_status(describe: Callable[[], str]) -> Iterator[None]:
 
     spinner = Spinner("dots")
 
-    def frame() -> Spinner:
-        spinner.update(text=Text(escape_controls(describe()), no_wrap=True, overflow="ellipsis"))
-        return spinner
+    def frame() -> Text:
+        mark = spinner.render(time.monotonic())
+        lines = (f"{mark} {line}" for line in escape_controls(describe()).split("\n"))
+        return Text("\n".join(lines), no_wrap=True, overflow="ellipsis")
 
     console = Console(stderr=True)
     with Live(get_renderable=frame, console=console, transient=True, redirect_stdout=False):

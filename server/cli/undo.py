@@ -19,6 +19,6 @@ def undo(conversation: ConversationId, as_json: AsJson = False) -> None:
 
 async def _undo(name: str) -> Reply:
     with stored_conversations() as stored:
-        conversation = await stored.find(name)
+        conversation = await stored.changes.find(stored.caller, name)
         result = await stored.changes.undo(stored.caller_for(conversation), conversation)
     return render_applied(conversation, result, "commands")

@@ -8,7 +8,7 @@ from locum.server.cli.output import err
 from locum.server.control_codes import escape_controls
 from locum.server.core.turn import Turn
 from locum.server.store.records import Step
-from locum.server.tools.replies import doing
+from locum.server.tools.replies import activity
 from locum.server.tools.transcript import one_line, step_line
 
 TAIL_CHARACTERS = 60
@@ -31,7 +31,7 @@ class TerminalWatcher:
     def status(self, turn: Turn) -> str:
         if turn.ended.is_set():
             return f"{turn.conversation.agent}: {turn.outcome.status}"
-        return f"{turn.conversation.agent}: {doing(turn.outcome, turn.progress)} {one_line(self._tail)}"
+        return f"{turn.conversation.agent}: {activity(turn.outcome, turn.progress)} {one_line(self._tail)}"
 
     def on_text(self, text: str) -> None:
         text = self._joiner.decode(text.encode("utf-16-le", "surrogatepass"))

@@ -28,6 +28,13 @@ class Changes:
     async def unapplied_among(self, trees: list[ConversationTree]) -> set[str]:
         return {tree.conversation.id for tree in trees if await self.is_unapplied(tree.conversation)}
 
+    async def find(self, caller: Caller, name: str) -> Conversation:
+        """A review has no changes of its own, so after one `last` means the draft that was reviewed."""
+        conversation = await lookup.find(self._store, caller, name)
+        if name.strip() == lookup.LAST and conversation.draft and not caller.is_sub_agent:
+            return await lookup.owner_of_draft(self._store, conversation.draft)
+        return conversation
+
     async def find_to_apply(self, caller: Caller, name: str) -> Conversation:
         """When several agents were asked at once, which of them is `last` is chance."""
         if name.strip() == lookup.LAST:
@@ -36,7 +43,7 @@ class Changes:
             if len(waiting) > 1:
                 drafts = ", ".join(f"{each.id} ({each.agent})" for each in waiting[-MAX_DRAFTS_NAMED:])
                 raise LocumError("bad_input", f"{len(waiting)} drafts are unapplied: {drafts}.", "Name one by its id.")
-        return await lookup.find(self._store, caller, name)
+        return await self.find(caller, name)
 
     async def diff(self, caller: Caller, conversation: Conversation) -> bytes:
         if not conversation.folder:

@@ -89,7 +89,7 @@ class Caller:
         if not cwd and (access == "none" or not self.roots):
             return Grant()
         folder = enter(self.roots, cwd or ".")
-        return Grant() if access == "none" else Grant(folder, access)
+        return Grant(named=folder.origin) if access == "none" else Grant(folder, access)
 
     def askable_agents(self, registry: AgentRegistry) -> list[ConfiguredAgent]:
         return [agent for agent in registry.usable if agent.is_open_to(self.depth)]

@@ -42,12 +42,16 @@ async def forget_older_than(store: Store, registry: AgentRegistry, state_dir: Pa
     moment = time.time() - days * SECONDS_A_DAY
     old = []
     notes = []
-    for tree in await store.trees(await store.started_by(None)):
+    trees = await store.trees(await store.started_by(None))
+    drafts_in_use = {each.conversation.draft for tree in trees for each in tree.walk() if each.is_running}
+    for tree in trees:
         top = tree.conversation.id
         if tree.last_active > moment:
             continue
         if tree.is_running:
             notes.append(f"Kept {top}, which has a turn running.")
+        elif top in drafts_in_use:
+            notes.append(f"Kept {top}, whose draft another agent is reading.")
         elif await _holds_unapplied_draft(tree, state_dir):
             notes.append(f"Kept {top}, whose draft is not applied. To delete it: locum forget {top}")
         else:

@@ -17,6 +17,8 @@ class Grant:
     access: Access = "none"
     draft: DraftRef | None = None
     """The draft that stands in for the folder."""
+    named: Path | None = None
+    """A folder that was named with no access. A later turn that raises the access gets it, and not the whole root."""
 
     @property
     def path(self) -> Path | None:
@@ -26,8 +28,9 @@ class Grant:
     def given_to(self, conversation: Conversation) -> Conversation:
         """A conversation keeps its folder and its draft, even through a turn with no access."""
         conversation = replace(conversation, access=self.access)
-        if self.path and not conversation.folder:
-            conversation = replace(conversation, folder=str(self.path), project=str(self.path))
+        path = self.path or self.named
+        if path and not conversation.folder:
+            conversation = replace(conversation, folder=str(path), project=str(path))
         if self.draft:
             conversation = replace(conversation, draft=self.draft.conversation)
         return conversation

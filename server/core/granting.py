@@ -30,6 +30,8 @@ async def decide_grant(
     elif request.cwd and conversation.folder and str(enter(caller.roots, request.cwd).origin) != conversation.folder:
         raise _keeps_its_folder(conversation)
     cwd = conversation.folder or request.cwd
+    if access == "none" and not request.draft:
+        return caller.resolve_folder(request.cwd, access)
 
     if caller.draft:
         return _beneath_a_draft(caller, conversation, cwd, access)
@@ -66,17 +68,12 @@ async def _in_anothers_draft(
 ) -> Grant:
     """A reviewer only reads. A conversation that the draft's own agent started keeps what that agent gave it."""
     assert conversation.draft and conversation.folder
-    if access == "none":
-        return Grant()
     access = access or "read"
     most = conversation.access if conversation.parent else "read"
     if request.draft or not covers(most, access):
         cause = f"The draft is {conversation.draft}'s, so this conversation has at most {most} access to it."
         raise LocumError("not_allowed", cause, f"To change the draft, continue {conversation.draft}.")
-    owner = await store.conversation(conversation.draft)
-    if not owner or not owner.folder:
-        cause = f"The draft of {conversation.draft} has been forgotten."
-        raise LocumError("unknown_conversation", cause, "Start a new conversation.")
+    owner = await lookup.owner_of_draft(store, conversation.draft)
     draft = DraftRef(owner.id, _folder_for_draft(caller, owner.folder, access))
     # The conversation's own folder may exist only in the draft.
     return Grant(replace(draft.folder, path=draft.folder.resolve(conversation.folder)), access, draft)
@@ -87,8 +84,6 @@ def _in_own_draft(
 ) -> Grant:
     if access is None or (request.draft and not covers(access, "edit")):
         access = "edit"
-    if access == "none":
-        return Grant()
     folder = _folder_for_draft(caller, cwd, access)
     return Grant(folder, access, DraftRef(conversation.id, folder))
 

@@ -36,7 +36,7 @@ async def find(store: Store, caller: Caller, name: str) -> Conversation:
             if name == LAST
             else f"There is no conversation {name[:60]!r}."
         )
-        advice = "get_answer() and `locum log` list them. To start a new one, leave it out."
+        advice = "get_answer() and `locum log` list them. To ask in a new one, leave it out."
         raise LocumError("unknown_conversation", cause, advice)
     return matches[0]
 
@@ -52,3 +52,10 @@ async def recent(store: Store, caller: Caller) -> list[ConversationTree]:
     """What a caller that has lost an id is shown, newest first."""
     conversations = await newest(store, caller, MAX_RECENT)
     return await store.trees(conversations[::-1])
+
+
+async def owner_of_draft(store: Store, draft: str) -> Conversation:
+    owner = await store.conversation(draft)
+    if not owner:
+        raise LocumError("unknown_conversation", f"The draft of {draft} has been forgotten.", "Ask for a new one.")
+    return owner

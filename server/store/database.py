@@ -41,7 +41,7 @@ FORGOTTEN = LocumError("unknown_conversation", "The conversation has just been f
 
 
 def busy_error(conversation_id: str) -> LocumError:
-    advice = "Wait for it with get_answer. To redirect it, stop it (stop_agent or `locum stop`), then ask again."
+    advice = "Wait for it (get_answer or `locum log -f`), or stop it (stop_agent or `locum stop`), then ask again."
     return LocumError("busy", f"{conversation_id} has a turn running.", advice)
 
 
@@ -213,6 +213,8 @@ class Store:
             sessions = []
             for each in ids:
                 self._require_idle(db, each)
+                for user in _select(db, "draft = :id", id=each):
+                    self._require_idle(db, user.id)
                 ids += [child.id for child in _started_by(db, each)]
                 sessions += _sessions(db, "conversation = :id", id=each)
                 db.execute("DELETE FROM conversations WHERE id = ?", [each])

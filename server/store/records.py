@@ -89,6 +89,11 @@ class Outcome:
     started: float = field(default_factory=time.time)
     seconds: float = 0
 
+    @property
+    def elapsed(self) -> float:
+        """The turn's seconds, also while it runs."""
+        return time.time() - self.started if self.status == "running" else self.seconds
+
     def failed_with(self, error: LocumError) -> "Outcome":
         return replace(
             self, status="failed", error=error.kind, cause=error.cause, advice=error.advice, output=error.output
@@ -176,7 +181,7 @@ class ConversationTree:
 
     @property
     def seconds(self) -> float:
-        return round(sum(outcome.seconds for outcome in self.outcomes), 3)
+        return round(sum(outcome.elapsed for outcome in self.outcomes), 3)
 
     @property
     def tokens(self) -> int:

@@ -24,7 +24,7 @@ async def apply_changes(call: ToolCall, args: ApplyChanges) -> Reply:
     """Merge a draft into the folder, or undo a conversation's last change."""
     changes = call.service.changes
     if args.undo:
-        conversation = await call.service.find(call.caller, args.conversation)
+        conversation = await changes.find(call.caller, args.conversation)
         result = await changes.undo(call.caller, conversation)
     else:
         conversation = await changes.find_to_apply(call.caller, args.conversation)

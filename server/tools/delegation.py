@@ -80,14 +80,15 @@ async def get_answer(call: ToolCall, args: GetAnswer) -> Reply:
             raise LocumError("bad_input", f"show={args.show} needs a conversation.", 'Give its id, or "last".')
         trees = await lookup.recent(service.store, call.caller)
         return render_conversations(trees, await service.changes.unapplied_among(trees))
+    if args.show == "diff":
+        conversation = await service.changes.find(call.caller, args.conversation)
+        patch = await service.changes.diff(call.caller, conversation)
+        status = (await service.store.last_turn(conversation.id)).outcome.status
+        return render_diff(conversation, patch, status, call.page_at(args.offset))
     conversation = await service.find(call.caller, args.conversation)
     if args.show == "steps":
         exchanges = await service.exchanges(conversation)
         return render_steps(conversation, exchanges, call.page_at(args.offset))
-    if args.show == "diff":
-        patch = await service.changes.diff(call.caller, conversation)
-        status = (await service.store.last_turn(conversation.id)).outcome.status
-        return render_diff(conversation, patch, status, call.page_at(args.offset))
     call.follow(call.service.local_turn(conversation.id))
     result = await call.service.get_answer(conversation, call.seconds_to_wait(args.wait), call.page_at(args.offset))
     return render_turn(result, call.reader)

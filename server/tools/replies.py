@@ -2,7 +2,6 @@
 
 import json
 import re
-import time
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -84,11 +83,14 @@ def describe_progress(turn: Turn) -> str:
     return f"{text} Last step: {step_line(steps[-1])}" if steps else text
 
 
+def activity(outcome: Outcome, progress: Progress) -> str:
+    return f"{progress.doing}; running for {outcome.elapsed:.0f} s, silent for {progress.silence:.0f} s."
+
+
 def doing(outcome: Outcome, progress: Progress | None) -> str:
-    elapsed = f"running for {time.time() - outcome.started:.0f} s"
     if not progress:
-        return f"{elapsed}, in another Locum server"
-    text = f"{progress.doing}; {elapsed}, silent for {progress.silence:.0f} s."
+        return f"running for {outcome.elapsed:.0f} s, in another Locum server"
+    text = activity(outcome, progress)
     # A rate limit may show nowhere but on standard error.
     return text + _quote_output(progress.stderr_tail) if progress.silence > SILENCE_WORTH_EXPLAINING else text
 
@@ -141,7 +143,8 @@ def _turn_header(result: TurnResult, page: Page, meta: dict[str, Any], reader: R
         header.append(f"next: {call} for the rest of these {page.total} bytes")
     if outcome.receipt:
         header.append(f"saw: {receipts.describe(outcome.receipt)}")
-    header += listing("changed", outcome.changed_files)
+    if outcome.access != "read":  # Otherwise these are the changes of a draft, which the turn only read.
+        header += listing("changed", outcome.changed_files)
     header += _changes_lines(result, reader)
     header += listing("refused", list(dict.fromkeys(outcome.refusals)))
     if outcome.usage_beneath.reported():

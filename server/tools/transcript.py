@@ -58,7 +58,7 @@ def _turn_lines(count: int, exchange: Exchange) -> Iterator[str]:
     yield from map(_bullet, filter(None, [ending, *outcome.notes]))
     if exchange.answer:
         yield exchange.answer
-    yield f"--- {outcome.status}, {outcome.model or 'default'}, {outcome.seconds:.1f} s, {describe_usage(outcome)}"
+    yield f"--- {outcome.status}, {outcome.model or 'default'}, {outcome.elapsed:.1f} s, {describe_usage(outcome)}"
 
 
 def _bullet(text: str) -> str:

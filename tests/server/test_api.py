@@ -94,3 +94,9 @@ async def test_wait_is_the_turns_time_limit(user):
 
 async def test_models_are_listed(user):
     assert await evaluate(user, "return [m.id for m in (await locum.list_models('fake')).models]") == ["small", "large"]
+
+
+async def test_one_path_in_place_of_a_list_is_not_read_as_its_characters(user):
+    (user.project / "a.txt").write_text("text")
+    body = f"return await locum.ask({steps(['call', 'read_file', {'path': 'a.txt'}])!r}, files='a.txt')"
+    assert "text" in (await evaluate(user, body, f"roots={str(user.project)!r}"))["text"]

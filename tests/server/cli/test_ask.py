@@ -123,3 +123,9 @@ async def test_continuing_with_less_than_the_conversations_access_says_to_repeat
     done = await user.run("ask", "-c", "last", "again")
     assert "Repeat --access edit" in done.stderr
     assert "--allow" not in done.stderr
+
+
+async def test_a_cut_answer_is_a_failure_to_a_script_that_gave_a_schema(shared_user, tmp_path):
+    (tmp_path / "schema.json").write_text("{}")
+    cut = steps(["say", '{"safe": tr'], ["finish", "max_tokens"])
+    assert (await shared_user.run("ask", "--schema", tmp_path / "schema.json", cut)).returncode == 1

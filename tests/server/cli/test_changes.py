@@ -76,3 +76,12 @@ async def test_a_draft_outlasts_its_folder(user):
     part.mkdir()
     await user.run("apply", "last")
     assert (part / "new.txt").read_text() == "new"
+
+
+async def test_a_draft_is_reviewed_from_any_folder(user, draft, tmp_path):
+    done = await user.run("ask", "--cwd", draft, steps(["call", "show_changes", {}]), cwd=tmp_path)
+    assert "+new" in done.stdout
+
+
+async def test_draft_raises_an_access_of_none(user, file):
+    assert (await user.json("ask", "--draft", "--access", "none", EDIT))["changed_files"] == ["a.txt"]

@@ -42,3 +42,10 @@ async def test_an_agents_text_cannot_drive_the_terminal(user):
 def test_printed_text_holds_no_control_code_but_tab_and_newline(text):
     controls = {character for character in escape_controls(text) if unicodedata.category(character) == "Cc"}
     assert controls <= {"\t", "\n"}
+
+
+@pytest.mark.anyio
+async def test_the_log_keeps_an_id_in_one_piece_on_a_narrow_terminal(user):
+    asked = await user.json("ask", "--draft", "a long prompt " * 10)
+    user.env["COLUMNS"] = "70"
+    assert asked["conversation"].encode() in on_a_terminal(user, "log")

@@ -194,3 +194,32 @@ async def test_a_draft_lasts_across_a_restart(user):
         first = await locum.ask(steps(edit("two", "TWO")), draft=True)
     async with user.stdio() as locum:
         assert "TWO" in (await locum.follow(first, steps(read()))).answer
+
+
+async def test_after_a_review_last_means_the_draft_that_was_reviewed(user):
+    (user.project / "a.txt").write_text(ORIGINAL)
+    async with user.stdio("--allow", "edit") as locum:
+        await locum.ask(steps(edit("two", "TWO")), draft=True)
+        await locum.ask("hello", cwd="last")
+        assert "+TWO" in (await locum.call("get_answer", conversation="last", show="diff")).answer
+        assert (await locum.call("apply_changes", conversation="last")).changed_files == ["a.txt"]
+        await locum.call("apply_changes", conversation="last", undo=True)
+    assert (user.project / "a.txt").read_text() == ORIGINAL
+
+
+async def test_a_reviewers_header_does_not_say_that_it_changed_files(server, drafted):
+    assert "changed:" not in (await server.ask("hello", cwd=drafted.conversation)).head
+
+
+async def test_a_draft_is_not_forgotten_while_another_agent_reads_it(user, locum):
+    empty = await locum.ask("hello", draft=True)
+    review = await locum.begin(steps(["think", "hm"], ["sleep", 600]), "thinking", cwd=empty.conversation)
+    assert f"busy: {review.conversation}" in (await user.run("forget", empty.conversation)).stderr
+    assert "another agent is reading" in (await user.run("forget", "--older-than", "0")).stderr
+    await locum.stop(review)
+    assert (await user.run("forget", empty.conversation)).returncode == 0
+
+
+async def test_a_folder_that_was_named_with_no_access_is_all_that_a_later_turn_gets(server, folder):
+    first = await server.ask("hello", access="none", cwd=str(folder))
+    assert "three" in (await server.follow(first, steps(read()), access="read")).answer

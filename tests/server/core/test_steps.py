@@ -126,3 +126,7 @@ async def test_locum_stop_stops_a_turn_that_a_server_runs(user, locum):
 
 async def test_busy_says_how_to_redirect(shared, running):
     assert "stop it" in (await shared.follow(running, "instead")).head
+
+
+async def test_the_log_counts_the_time_of_a_turn_that_is_still_running(shared_user, running):
+    assert (await shared_user.json("log", running.conversation))["seconds"] > 0
