@@ -10,7 +10,7 @@ from locum.bridge.acp.deletion import StoredSession, forget_sessions
 from locum.bridge.agents.registry import AgentRegistry
 from locum.bridge.system import files
 from locum.server.changes import conversation as changes
-from locum.server.core.runner import misplaced_files_dir
+from locum.server.core.misplaced_files import misplaced_files_dir
 from locum.server.sandbox import scratch
 from locum.server.store.database import Store
 from locum.server.store.records import ConversationTree, SessionRecord

@@ -19,7 +19,8 @@ from locum.bridge.system.jsondata import dig
 from locum.server.core.caller import Caller
 from locum.server.core.grant import Grant
 from locum.server.core.logins import KnownLogin, LoginRecord
-from locum.server.core.sessions import SessionPool, SessionSpec
+from locum.server.core.pooled_session import SessionSpec
+from locum.server.core.sessions import SessionPool
 
 # An account's models can change with no file changing.
 MAX_LIST_AGE_SECONDS = 3600

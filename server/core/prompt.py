@@ -1,25 +1,8 @@
 """The text that a sub-agent receives: the caller's prompt, after what the agent needs to know."""
 
-from locum.bridge.agents.launch import Launch
-from locum.server.store.records import Conversation, Exchange
+from locum.server.store.records import Exchange
 
-WHAT_ACCESS_ALLOWS = {"read": "read", "edit": "read and edit", "shell": "read, edit and run commands in"}
-RIGHTS_HAVE_CHANGED = "Your access has changed, and so have your tools."
 MAX_HISTORY_CHARACTERS = 200_000
-
-
-def rights(conversation: Conversation, launch: Launch) -> list[str]:
-    """What the agent may do, and where."""
-    if conversation.access == "none":
-        return []
-    place = "a private draft of the folder" if conversation.draft else "the folder"
-    allowed = f"{WHAT_ACCESS_ALLOWS[conversation.access]} {place} {conversation.folder}"
-    paragraphs = [f"You can {allowed} with the {launch.server_name} tools, which take paths relative to it."]
-    if conversation.draft and not conversation.owns_draft:
-        paragraphs.append("The draft is another agent's work. show_changes shows what it has changed.")
-    if launch.folder and not launch.in_folder:
-        paragraphs.append("Your other tools start outside that folder: give them its absolute paths.")
-    return paragraphs
 
 
 def history(exchanges: list[Exchange]) -> str | None:

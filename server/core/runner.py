@@ -1,9 +1,6 @@
 """One turn, from finding its agent to its end."""
 
 import logging
-import shutil
-from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
@@ -13,44 +10,25 @@ from locum.bridge.acp.ending import TurnEnding
 from locum.bridge.acp.messages import ImageBlock, TextBlock
 from locum.bridge.acp.models import ModelSelector
 from locum.bridge.acp.session import ResumeInfo, Session
+from locum.bridge.agents.launch import Launch
 from locum.bridge.agents.registry import ConfiguredAgent
 from locum.bridge.errors import LocumError, disk_error, internal_error, ungrouped
-from locum.bridge.system import files
 from locum.server.changes.workspace import Workspace
 from locum.server.core import prompt
-from locum.server.core.sessions import Claim, PooledSession, SessionPool, SessionSpec
+from locum.server.core.briefing import briefing
+from locum.server.core.misplaced_files import rescue_misplaced_files
+from locum.server.core.pooled_session import PooledSession, SessionSpec
+from locum.server.core.resources import Resources
+from locum.server.core.sessions import Claim
 from locum.server.core.turn import Turn
 from locum.server.folder.observations import Observations
-from locum.server.folder.overview import overview
 from locum.server.folder.paths import Folder
 from locum.server.relay.offer import Offer
-from locum.server.relay.relay import Relay
-from locum.server.sandbox.shell import Shell
-from locum.server.settings import Settings
-from locum.server.store.database import Store
 from locum.server.store.records import SessionRecord
 
 log = logging.getLogger(__name__)
 
-MAX_FILES_NAMED = 20
 MAX_CORRECTIONS = 2
-
-
-def misplaced_files_dir(state_dir: Path, conversation_id: str) -> Path:
-    """Where files go that an agent wrote in its private directory, mistaking it for the folder."""
-    return state_dir / "strays" / conversation_id
-
-
-@dataclass(frozen=True)
-class Resources:
-    """What all the turns of one server share."""
-
-    settings: Settings
-    env: Mapping[str, str]
-    store: Store
-    sessions: SessionPool
-    shell: Shell
-    relay: Relay
 
 
 class TurnRunner:
@@ -59,12 +37,7 @@ class TurnRunner:
     def __init__(self, turn: Turn, agent: ConfiguredAgent, resources: Resources) -> None:
         self._turn = turn
         self._agent = agent
-        self._settings = resources.settings
-        self._env = resources.env
-        self._store = resources.store
-        self._sessions = resources.sessions
-        self._shell = resources.shell
-        self._relay = resources.relay
+        self._resources = resources
         self._offer = Offer()
         self._progress = turn.progress
         self._time_limit = turn.task.time_limit or resources.settings.turn_timeout
@@ -107,9 +80,10 @@ class TurnRunner:
         turn = self._turn
         grant = turn.task.grant
         conversation = turn.conversation
+        sessions = self._resources.sessions
         # With no access, the prompt may still hold the project's code.
         project = grant.path or (Path(conversation.project) if conversation.project else None)
-        spec = await self._sessions.spec_for(self._agent, grant, conversation.depth, self._progress, project=project)
+        spec = await sessions.spec_for(self._agent, grant, conversation.depth, self._progress, project=project)
         if grant.folder:
             try:
                 await self._enter_folder(grant.folder, has_own_tools=spec.launch.folder is not None)
@@ -118,12 +92,9 @@ class TurnRunner:
                 raise
         await self._start_relayed_servers()
         spec = spec.with_relayed(self._offer.tools)
-        async with self._sessions.use(spec, self._progress, self._claim()) as pooled:
+        async with sessions.use(spec, self._progress, self._claim()) as pooled:
             pooled.mark_seen(turn)
-            if note := pooled.spec.launch.agent.note:
-                turn.add_note(note)
-            if (provider := pooled.spec.launch.project) and provider.left_out:
-                turn.add_note(provider.left_out)
+            self._note_how_it_was_launched(pooled.spec.launch)
             await self._choose_model_and_effort(pooled.session.selector)
             ending = await self._prompt(pooled)
         if spec.tools and not pooled.identity.connected.is_set():
@@ -131,7 +102,7 @@ class TurnRunner:
         return ending
 
     async def _start_relayed_servers(self) -> None:
-        self._offer = await self._relay.offer(self._agent.config.mcp_servers, self._progress)
+        self._offer = await self._resources.relay.offer(self._agent.config.mcp_servers, self._progress)
         for note in self._offer.notes:
             self._turn.add_note(note)
 
@@ -157,8 +128,8 @@ class TurnRunner:
             )
         workspace = Workspace(
             folder,
-            state_dir=self._settings.state_dir,
-            env=self._env,
+            state_dir=self._resources.settings.state_dir,
+            env=self._resources.env,
             conversation=turn.conversation.id,
             turn=turn.number,
             parent=turn.parent.workspace if turn.parent else None,
@@ -169,7 +140,7 @@ class TurnRunner:
             self._progress.report("preparing its draft")
         await workspace.open()
         if turn.conversation.access == "shell":
-            await self._shell.require(workspace.folder)
+            await self._resources.shell.require(workspace.folder)
 
     def _claim(self) -> Claim:
         conversation = self._turn.conversation
@@ -205,7 +176,7 @@ class TurnRunner:
             advice = "Leave them out, or ask another agent."
             raise LocumError("bad_input", f"{self._agent.name} takes no images.", advice)
 
-        preface = await self._introduction(session) + self._offer.warnings
+        preface = await briefing(turn, session, self._agent.config, self._resources) + self._offer.warnings
         if history := await self._lost_history(session):
             preface.append(history)
             turn.add_note("The agent could not resume its session, so it was given the history as text.")
@@ -227,7 +198,7 @@ class TurnRunner:
             turn.update_conversation(session_cost=session.cost)
             self._note_model_switch(session.selector)
             self._note_withheld_tools(session)
-            self._move_misplaced_files(session)
+            rescue_misplaced_files(turn, session, self._resources.settings.state_dir)
 
     async def _hold_to_schema(self, session: Session, answer: Answer, ending: TurnEnding) -> TurnEnding:
         """Send an answer that does not fit the caller's schema back to the agent."""
@@ -248,44 +219,21 @@ class TurnRunner:
             ending = await session.prompt([TextBlock(schema.correction(found))], answer)
         return ending
 
-    async def _introduction(self, session: Session) -> list[str]:
-        """What the agent has yet to be told."""
-        turn = self._turn
-        previous = turn.previous.outcome if turn.previous else None
-        # An agent may drop a prompt that it did not answer, so the introduction is repeated until one is answered.
-        if not (session.has_history and previous and previous.status == "done"):
-            standing = [self._agent.config.instructions, session.launch.agent.style.acp.hint]
-            paragraphs = [*standing, *self._rights(session), *await self._overview()]
-        elif (previous.access, previous.is_draft) == (turn.outcome.access, turn.outcome.is_draft):
-            paragraphs = []
-        else:
-            paragraphs = [prompt.RIGHTS_HAVE_CHANGED, *self._rights(session)]
-            if previous.access == "none":
-                paragraphs += await self._overview()
-        return [paragraph for paragraph in paragraphs if paragraph]
-
-    def _rights(self, session: Session) -> list[str]:
-        turn = self._turn
-        paragraphs = prompt.rights(turn.conversation, session.launch)
-        if turn.workspace and turn.conversation.access == "shell":
-            paragraphs.append(self._shell.describe(turn.workspace.folder))
-        return paragraphs
-
-    async def _overview(self) -> list[str]:
-        if not self._turn.workspace:
-            return []
-        instructions = self._agent.config.project_instructions or self._settings.project_instructions
-        return await overview(self._turn.workspace.folder, self._env, instructions)
-
     async def _lost_history(self, session: Session) -> str | None:
         conversation = self._turn.conversation
         is_resumed = session.has_history and conversation.session_id in (session.id, session.copy_of)
         if not conversation.session_id or is_resumed:
             return None
-        return prompt.history(await self._store.exchanges(conversation.id))
+        return prompt.history(await self._resources.store.exchanges(conversation.id))
 
     def _adopt(self, session: Session) -> None:
         self._turn.update_conversation(session_id=session.id, session_cwd=str(session.directory.path))
+
+    def _note_how_it_was_launched(self, launch: Launch) -> None:
+        if launch.agent.note:
+            self._turn.add_note(launch.agent.note)
+        if launch.project and launch.project.left_out:
+            self._turn.add_note(launch.project.left_out)
 
     def _note_model_switch(self, selector: ModelSelector) -> None:
         turn = self._turn
@@ -299,15 +247,3 @@ class TurnRunner:
         if withheld:
             names = ", ".join(name for group in withheld for name in group.names)
             self._turn.add_note(f"Built-in tools withheld at access={self._turn.conversation.access}: {names}.")
-
-    def _move_misplaced_files(self, session: Session) -> None:
-        turn = self._turn
-        misplaced = session.directory.misplaced_files()
-        if not misplaced:
-            return
-        target = misplaced_files_dir(self._settings.state_dir, turn.conversation.id) / str(turn.number)
-        files.make_private(target)
-        for path in misplaced:
-            shutil.move(path, target)
-        names = ", ".join(path.name for path in misplaced[:MAX_FILES_NAMED])
-        turn.add_note(f"The agent wrote {names} in its private directory, not in the folder. See {target}.")

@@ -17,7 +17,8 @@ from locum.server.core.caller import Caller
 from locum.server.core.granting import decide_grant
 from locum.server.core.models import ModelProbe
 from locum.server.core.requests import AskRequest, ModelChoice, TurnResult
-from locum.server.core.runner import Resources, TurnRunner
+from locum.server.core.resources import Resources
+from locum.server.core.runner import TurnRunner
 from locum.server.core.sessions import SessionPool
 from locum.server.core.turn import STOPPED_ON_REQUEST, Task, Turn, TurnWatcher
 from locum.server.folder.attachments import attach
