@@ -34,5 +34,5 @@ async def test_a_transcript_shows_the_tool_calls(shared_user, ids):
 
 async def test_forget_deletes_a_conversation_and_those_beneath_it(user):
     parent, child = await ask_with_a_child(user)
-    assert await user.json("forget", parent) == {"forgotten": [parent, child]}
+    assert (await user.json("forget", parent))["forgotten"] == [parent, child]
     assert (await user.run("log", child)).returncode == 1
