@@ -120,6 +120,12 @@ def write_atomically(
         temporary.unlink(missing_ok=True)
 
 
+def remove_temporary_files(folder: Path) -> None:
+    """Remove what `write_atomically` has left in a folder by being killed. No such write may be under way there."""
+    for path in folder.glob(".locum-" + "[0-9a-f]" * 16):
+        path.unlink()
+
+
 def write_private(path: Path, text: str) -> None:
     """Replace `path` in one step with a file that only the user can read, and make any folder that it needs."""
     make_private(path.parent)

@@ -15,7 +15,7 @@ from locum.bridge.system.files import list_directory, remove_tree
 from locum.bridge.system.locks import locked_if_free
 from locum.bridge.wording import some_files, valid_text
 from locum.server.changes.git import ConversationGit
-from locum.server.changes.merging import patch, transaction
+from locum.server.changes.merging import patch, transaction, unfinished_edit
 from locum.server.changes.merging.merge import combine
 from locum.server.changes.merging.patch import ChangeSize
 from locum.server.changes.merging.plan import WritePlan, passes_only_folders, plan
@@ -216,8 +216,9 @@ async def forget(state_dir: Path, conversations: Iterable[str]) -> None:
 
 
 def _forget(storage: Storage) -> None:
-    if storage.journal.exists():
+    if storage.journal.exists() or unfinished_edit.note_path(storage.state_dir).exists():
         with writing_to_folders(storage.state_dir):
+            unfinished_edit.recover(storage.state_dir)
             transaction.recover(ConversationGit(storage, os.environ))
     remove_tree(storage.path)
 

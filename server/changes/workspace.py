@@ -15,9 +15,10 @@ from locum.bridge.system.locks import Lock, locked
 from locum.bridge.wording import valid_text
 from locum.server.changes.drafts import working_copy
 from locum.server.changes.git import ConversationGit
-from locum.server.changes.merging import patch, transaction
+from locum.server.changes.merging import patch, transaction, unfinished_edit
 from locum.server.changes.merging.merge import combine
 from locum.server.changes.merging.patch import ChangeSize
+from locum.server.changes.merging.unfinished_edit import LogPlace
 from locum.server.changes.stored import history
 from locum.server.changes.stored.change_log import Batch, ChangeLog
 from locum.server.changes.stored.known_files import KnownFiles
@@ -140,6 +141,7 @@ class Workspace:
         self._lock_recorders()
         with self._tracker.editing(), writing_to_folders(self._git.storage.state_dir):
             from_thread.check_cancelled()
+            unfinished_edit.recover(self._git.storage.state_dir)
             yield self._tracker.git.storage.contents
 
     @contextmanager
@@ -148,7 +150,13 @@ class Workspace:
         for change in changes:
             self.folder.before_edit(self.folder.path / change.name)
         batch = Batch([Change(self._prefix + change.name, change.before, change.after) for change in changes])
-        with self._tracker.recording(batch.changes, self._recorders()):
+        recorders = self._recorders()
+        logs = [LogPlace(each.git.storage.conversation, str(each.log.path), each.prefix) for each in recorders]
+        state_dir = self._git.storage.state_dir
+        with (
+            unfinished_edit.noted(state_dir, root=self._tracker.tree.path, changes=batch.changes, logs=logs),
+            self._tracker.recording(batch.changes, recorders),
+        ):
             yield
         for workspace in self._with_ancestors():
             workspace.known.note_edits(batch.within(workspace._prefix).changes)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from locum.server.changes.git import ConversationGit
 from locum.server.changes.merging.merge import Merged, merge
-from locum.server.changes.stored.versions import Change, UnsavableError, Version, is_folder
+from locum.server.changes.stored.versions import Change, Contents, UnsavableError, Version, is_folder
 from locum.server.folder.matching.path_text import folders_above, parent_of
 
 NEW_FOLDER = Version(stat.S_IFDIR | 0o755)
@@ -30,6 +30,16 @@ class WritePlan:
 
 def plan(root: Path, changes: list[Change], git: ConversationGit) -> WritePlan:
     return _Planner(root, git).plan(changes)
+
+
+def still_holds(root: Path, write: Change, contents: Contents) -> bool:
+    """Whether the path still holds what `write` expects to replace."""
+    if not passes_only_folders(root, write.name):
+        return write.before is None
+    try:
+        return contents.capture(root / write.name) == write.before
+    except UnsavableError:
+        return False
 
 
 def passes_only_folders(root: Path, name: str) -> bool:

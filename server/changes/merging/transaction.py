@@ -24,9 +24,10 @@ from locum.bridge.system import files
 from locum.bridge.system.files import list_directory
 from locum.bridge.wording import some_files
 from locum.server.changes.git import ConversationGit
-from locum.server.changes.merging.plan import passes_only_folders, plan
+from locum.server.changes.merging import unfinished_edit
+from locum.server.changes.merging.plan import passes_only_folders, plan, still_holds
 from locum.server.changes.stored.storage import Storage, journals_dir, writing_to_folders
-from locum.server.changes.stored.versions import Change, Contents, UnsavableError, Version, backwards, is_folder
+from locum.server.changes.stored.versions import Change, Contents, Version, backwards, is_folder
 from locum.server.folder.matching.path_text import folders_above
 
 log = logging.getLogger(__name__)
@@ -94,22 +95,15 @@ def recover(git: ConversationGit) -> None:
 
 def recover_all(state_dir: Path, env: Mapping[str, str]) -> None:
     """Leave no folder half written. A folder that cannot be put right yet must not hold up work on the others."""
+    if unfinished_edit.note_path(state_dir).exists():
+        with writing_to_folders(state_dir):
+            unfinished_edit.recover(state_dir)
     for path in list_directory(journals_dir(state_dir)):
         try:
             with writing_to_folders(state_dir):
                 recover(ConversationGit(Storage(state_dir, path.name), env))
         except (OSError, LocumError):
             log.warning("Cannot recover the transaction of %s yet", path.name, exc_info=True)
-
-
-def _holds(root: Path, write: Change, contents: Contents) -> bool:
-    """Whether the path still holds what `write` expects to replace."""
-    if not passes_only_folders(root, write.name):
-        return write.before is None
-    try:
-        return contents.capture(root / write.name) == write.before
-    except UnsavableError:
-        return False
 
 
 def _roll_back(journal: Journal, git: ConversationGit) -> None:
@@ -152,7 +146,7 @@ def _write(journal: Journal, contents: Contents) -> None:
             staged[change.name] = _nearest_folder(root, change.name) / f"{journal.temporary_prefix}{number}"
             _stage(staged[change.name], root=root, change=change, contents=contents)
     # Planning and staging take a while, and the user may have saved a file meanwhile.
-    if stale := [change.name for change in journal.writes if change.before and not _holds(root, change, contents)]:
+    if stale := [change.name for change in journal.writes if change.before and not still_holds(root, change, contents)]:
         raise LocumError("conflict", f"These files changed just now: {some_files(stale)}.", "Try again.")
     _swap(root, journal.writes, staged)
 

@@ -21,20 +21,29 @@ EVERY_KIND_OF_CHANGE = """
     rm -r was-folder; echo file > was-folder
     chmod 750 kept
 """
-KILLED_IN_A_COMMAND = """
+KILLED_IN_A_TURN = """
 import os, pathlib, signal, sys, anyio
+from locum.server.changes.edits import editing
 from locum.server.changes.workspace import DraftRef, Workspace
 from locum.server.folder.paths import Folder
 
-async def main(path, state, conversation, draft):
+async def main(path, state, conversation, draft, moment):
     folder = Folder.root(pathlib.Path(path), [], [])
     draft = DraftRef(conversation, folder) if draft else None
     place = {"state_dir": pathlib.Path(state), "env": os.environ, "conversation": conversation}
     workspace = Workspace(folder, **place, turn=0, parent=None, draft=draft)
     await workspace.open()
-    async with workspace.tracking_command():
-        (workspace.folder.path / "a").write_text("agent")
-        os.kill(os.getpid(), signal.SIGKILL)
+    if moment == "command":
+        async with workspace.tracking_command():
+            (workspace.folder.path / "a").write_text("agent")
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def watch(event, arguments):
+        if event == moment and pathlib.Path(arguments[0]).parent == workspace.folder.path:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    sys.addaudithook(watch)
+    await anyio.to_thread.run_sync(lambda: editing.edit(workspace, "a", old="one", new="two", every=False))
 
 anyio.run(main, *sys.argv[1:])
 """
@@ -119,14 +128,15 @@ async def test_forgetting_a_conversation_first_rolls_back_its_apply(project, con
     assert picture(project.path) == before
 
 
-def kill_in_a_command(project, conversation, draft):
-    command = [sys.executable, "-c", KILLED_IN_A_COMMAND, project.path, project.state, conversation.id, draft]
+def kill_in_a_turn(project, conversation, *, draft, moment="command"):
+    """Any other moment is the event at which an edit of the file `a`, from `one` to `two`, is killed."""
+    command = [sys.executable, "-c", KILLED_IN_A_TURN, project.path, project.state, conversation.id, draft, moment]
     assert subprocess.run(command, env=project.env, check=False).returncode < 0
 
 
 async def test_a_killed_servers_command_is_undone_without_the_users_later_work(project, conversation, eventually):
     project.put({"a": "one"})
-    kill_in_a_command(project, conversation, draft="")
+    kill_in_a_turn(project, conversation, draft="")
     killed = (conversation.storage.running_commands / "0").stat().st_mtime
 
     def save_later():
@@ -139,6 +149,34 @@ async def test_a_killed_servers_command_is_undone_without_the_users_later_work(p
 
 
 async def test_a_killed_servers_command_stays_in_the_draft(project, conversation):
-    kill_in_a_command(project, conversation, draft="yes")
+    kill_in_a_turn(project, conversation, draft="yes")
     assert await has_unapplied_draft(project.state, conversation.id)
     assert (await conversation.changes.apply()).files == ["a"]
+
+
+@pytest.mark.parametrize(("moment", "text"), [("os.rename", "one"), ("os.remove", "two")])
+async def test_a_killed_edit_leaves_no_temporary_file_and_a_true_diff(project, conversation, other, moment, text):
+    project.put({"a": "one"})
+    kill_in_a_turn(project, conversation, draft="", moment=moment)
+    async with other.turn():
+        assert os.listdir(project.path) == ["a"]
+    assert (project.path / "a").read_text() == text
+    assert (b"+two" in await conversation.changes.diff()) == (text == "two")
+
+
+@pytest.mark.parametrize(("moment", "text"), [("os.rename", "one"), ("os.remove", "two")])
+async def test_after_a_killed_edit_a_draft_applies_as_its_agent_sees_it(project, conversation, picture, moment, text):
+    project.put({"a": "one"})
+    kill_in_a_turn(project, conversation, draft="yes", moment=moment)
+    workspace = await conversation.run("cp a b", draft=True)
+    await conversation.changes.apply()
+    assert (project.path / "a").read_text() == text
+    assert picture(project.path) == picture(workspace.folder.path)
+
+
+async def test_a_running_turns_next_edit_clears_up_after_a_killed_one(project, conversation, other):
+    project.put({"a": "one"})
+    async with other.turn() as turn:
+        kill_in_a_turn(project, conversation, draft="", moment="os.rename")
+        await turn.call("write_file", path="b", content="")
+    assert sorted(os.listdir(project.path)) == ["a", "b"]
