@@ -93,6 +93,7 @@ async def together(work, jobs, at_once):
 
 async def kill_server(locum, user, tally):
     """Send SIGKILL, and check that all that the server started ends too. Gives the seconds that this took."""
+    locum.process.suspend()  # Listing its descendants takes longer than some of the work that the kill is to cut.
     descendants = locum.descendants()
     locum.process.kill()
     killed = time.monotonic()

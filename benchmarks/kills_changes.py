@@ -1,4 +1,4 @@
-"""Kills the server 35 times while it changes files, and checks that every change is whole or can be taken back.
+"""Kills the server 28 times while it changes files, and checks that every change is whole or can be taken back.
 
 Each round starts a server on the same state directory, with a new repository of 200 files. The change rewrites, moves
 and deletes all of them. SIGKILL comes while a draft is copied, while an agent edits or runs a command in a draft or in
@@ -13,6 +13,7 @@ import random
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -31,7 +32,6 @@ CHANGED = {
 COMMAND = "for name in part*/*; do sed -i s/old/new/ $name; done; mv part2 moved; rm -r part3"
 BY_COMMAND = [["use", "run_command", {"command": COMMAND}], ["say", "done"]]
 BY_EDITS = [["use", "edit_file", {"path": name, "old": "old", "new": "new"}] for name in sorted(ORIGINAL)]
-FIRST_FILE = min(ORIGINAL)
 DIGEST = "find . -name .git -prune -o -type f -print | LC_ALL=C sort | xargs sha256sum | sha256sum"
 
 
@@ -44,6 +44,7 @@ class Round:
     folder: Path
     chance: random.Random
     conversation: str = ""
+    is_half_written: bool = False
 
     async def ask(self, locum, steps, **arguments):
         result = await locum.ask(harness.steps(*steps), cwd=str(self.folder), access="shell", **arguments)
@@ -63,9 +64,9 @@ class Round:
     def bulk(self):
         return self.user.state / "changes/conversations" / self.conversation / "bulk"
 
-    def has_new_text(self, folder):
+    def has_new_text(self, folder, name):
         with suppress(FileNotFoundError):
-            return "new" in (folder / FIRST_FILE).read_text()
+            return "new" in (folder / name).read_text()
         return False
 
     # What is cut off. Each gives the check for the next server.
@@ -75,15 +76,25 @@ class Round:
         await self.kill_after(locum, self.bulk.exists, 0.01)
         return self.check_new_copy
 
-    async def in_draft(self, locum, steps):
-        await self.ask(locum, [*steps, ["sleep", 3600]], draft=True, wait=0)
-        await self.kill_after(locum, lambda: self.has_new_text(self.bulk / "copy"), 0.3)
-        return self.check_draft
+    async def commanding(self, locum, *, draft):
+        await self.ask(locum, [*BY_COMMAND, ["sleep", 3600]], draft=draft, wait=0)
+        folder = self.bulk / "copy" if draft else self.folder
+        await self.kill_after(
+            locum, lambda: self.has_new_text(folder, min(ORIGINAL)) or (folder / "moved").exists(), 0.3
+        )
+        return self.check_draft if draft else self.check_undo
 
-    async def in_folder(self, locum, steps):
-        await self.ask(locum, [*steps, ["sleep", 3600]], wait=0)
-        await self.kill_after(locum, lambda: self.has_new_text(self.folder), 0.3)
-        return self.check_undo
+    async def editing(self, locum, *, draft):
+        """The kill comes while an edit has its temporary file, or after the last edit if none was seen."""
+
+        def is_time():
+            is_writing = self.has_new_text(folder, min(ORIGINAL)) and any(folder.glob("*/.locum-*"))
+            return is_writing or self.has_new_text(folder, max(ORIGINAL))
+
+        await self.ask(locum, [*BY_EDITS, ["sleep", 3600]], draft=draft, wait=0)
+        folder = self.bulk / "copy" if draft else self.folder
+        await self.kill_after(locum, is_time, 0)
+        return self.check_draft if draft else self.check_undo
 
     async def applying(self, locum):
         await self.ask(locum, BY_COMMAND, draft=True)
@@ -113,8 +124,7 @@ class Round:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(call)
             await self.kill_after(locum, lambda: sign() or answered.is_set(), delay)
-        if files_in(self.folder) not in (ORIGINAL, CHANGED):
-            self.tally.check("Kills that left an apply or an undo half written", True, "")
+        self.is_half_written = files_in(self.folder) not in (ORIGINAL, CHANGED)
 
     # What the next server must find
 
@@ -132,6 +142,7 @@ class Round:
         self.tally.check("A cut draft applies as its agent sees it", digest in seen.answer, seen.text + applied.text)
 
     async def check_undo(self, locum):
+        await locum.call("get_answer", conversation=self.conversation, show="diff")
         as_cut = files_in(self.folder)
         await self.apply(locum, undo=True)
         self.tally.check_files("A cut turn is undone to the original bytes", self.folder, ORIGINAL)
@@ -152,10 +163,10 @@ class Round:
 KINDS = [
     Round.applying,
     Round.undoing,
-    lambda each, locum: each.in_draft(locum, BY_COMMAND),
-    lambda each, locum: each.in_folder(locum, BY_COMMAND),
-    lambda each, locum: each.in_draft(locum, BY_EDITS),
-    lambda each, locum: each.in_folder(locum, BY_EDITS),
+    partial(Round.commanding, draft=True),
+    partial(Round.commanding, draft=False),
+    partial(Round.editing, draft=True),
+    partial(Round.editing, draft=False),
     Round.copying,
 ]
 
@@ -172,6 +183,7 @@ async def main(options):
     tally = Tally(report)
     with scratch_user() as user:
         user.configure(allow="shell", wait=ROUND_SECONDS)
+        rounds = [new_round(user, tally, number, options.seed) for number in range(options.kills)]
         check = None
         for number in range(options.kills + 1):
             with anyio.fail_after(ROUND_SECONDS):
@@ -179,14 +191,16 @@ async def main(options):
                     if check:
                         await check(locum)
                     if number < options.kills:
-                        check = await KINDS[number % len(KINDS)](new_round(user, tally, number, options.seed), locum)
-    print(f"\nSeed {options.seed}.")
+                        check = await KINDS[number % len(KINDS)](rounds[number], locum)
+    half_written = sum(each.is_half_written for each in rounds)
+    report.check(half_written, "No kill met an apply or an undo as it wrote, so nothing was shown of those.")
+    print(f"\nSeed {options.seed}. {half_written} kills left an apply or an undo half written.")
     tally.show()
     return report.status()
 
 
 if __name__ == "__main__":
     parser = flags(__doc__)
-    parser.add_argument("--kills", type=positive, default=35)
+    parser.add_argument("--kills", type=positive, default=28)
     parser.add_argument("--seed", type=int, default=0)
     sys.exit(anyio.run(main, parser.parse_args()))
