@@ -30,6 +30,7 @@ exit
 """
 SECONDS_BEFORE_KILL = 3
 PINS = Path("/run/pins")
+SHARED_MEMORY = Path("/dev/shm")
 INSTALL_COMMANDS = {
     "debian": "apt-get install bubblewrap",
     "fedora": "dnf install bubblewrap",
@@ -123,15 +124,14 @@ def _options(plan: SandboxPlan, sources: _Sources) -> Iterator[str]:
         yield "--share-net"
     # The pins come first, so that bubblewrap has few mounts to read through for each of them.
     yield from _pins(plan, sources)
-    guards = []
-    for mount in plan.mounts:
-        for guard in _guards(mount, plan):
-            if guard not in guards:
-                guards.append(guard)
-                yield from ("--tmpfs", str(guard))
-        yield from _mount_options(mount, sources)
+    # The sandbox's own /dev covers whatever the plan shows of the machine's, but for the folders in shared memory.
+    in_shared_memory = [mount for mount in plan.mounts if is_under(mount.target, [SHARED_MEMORY])]
+    elsewhere = [mount for mount in plan.mounts if not is_under(mount.target, [SHARED_MEMORY])]
+    yield from _guarded_mounts(elsewhere, plan, sources)
+    yield from ("--dev", "/dev")
+    yield from _guarded_mounts(in_shared_memory, plan, sources)
     # As root, a writable /proc would leave the kernel's settings open.
-    yield from ("--dev", "/dev", "--proc", "/proc", "--remount-ro", "/proc")
+    yield from ("--proc", "/proc", "--remount-ro", "/proc")
     for link, target in plan.links.items():
         yield from ("--symlink", str(target), str(link))
     masked_folders = [mount.target for mount in plan.mounts if mount.kind == "masked_folder"]
@@ -140,6 +140,16 @@ def _options(plan: SandboxPlan, sources: _Sources) -> Iterator[str]:
     for name, value in plan.env.items():
         yield from ("--setenv", name, value)
     yield from ("--chdir", str(plan.folder.target))
+
+
+def _guarded_mounts(mounts: list[Mount], plan: SandboxPlan, sources: _Sources) -> Iterator[str]:
+    guards = []
+    for mount in mounts:
+        for guard in _guards(mount, plan):
+            if guard not in guards:
+                guards.append(guard)
+                yield from ("--tmpfs", str(guard))
+        yield from _mount_options(mount, sources)
 
 
 def _mount_options(mount: Mount, sources: _Sources) -> list[str]:

@@ -1,6 +1,9 @@
 """Real projects' tests, and git, work in the sandbox."""
 
 import json
+import os
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -66,3 +69,13 @@ async def test_git_keeps_the_users_name_and_ignore_file(project):
     project.commit({"a.txt": "a"})
     project.put({"../.gitconfig": "[user]\nname = Test\n", "../.config/git/ignore": "*.swp\n", "a.swp": ""})
     assert await project.call("run_command", command="git config user.name; git status -s") == "Exit status 0.\nTest"
+
+
+@pytest.mark.skipif(not os.path.isdir("/dev/shm"), reason="only Linux has /dev/shm")
+async def test_a_project_in_shared_memory_works_and_keeps_its_masks(project):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as place:
+        project.path = Path(place)
+        project.put({"a": "shown", ".env": "secret"})
+        text = await project.call("run_command", command="cat a .env")
+    assert "shown" in text
+    assert "secret" not in text
