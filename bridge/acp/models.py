@@ -48,6 +48,15 @@ class ModelSelector:
     def efforts(self) -> ConfigOption:
         return self._find_option(usual_id="effort", category="thought_level") or ConfigOption()
 
+    @property
+    def forced_effort(self) -> str | None:
+        """The effort that the session has picked by itself, where the agent alone would have sent none."""
+        neutral = self._agent.style.acp.default_effort
+        current = self.efforts.current
+        if not neutral or neutral in self.efforts.values or current == self._connection.launch.defaults.effort:
+            return None
+        return current
+
     def on_new_options(self, options: list[ConfigOption]) -> None:
         self._options = options
 

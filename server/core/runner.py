@@ -162,6 +162,8 @@ class TurnRunner:
             await selector.choose_effort(effort)
         elif effort:
             turn.add_note(f"This model has no efforts, so {effort!r} was not applied.")
+        elif forced := selector.forced_effort:
+            turn.add_note(f"This agent cannot leave the effort unset here, and uses {forced!r}. `effort` sets another.")
 
         model = task.model
         # A default that the agent confirms is pinned too, or a resumed session would follow a changed config.

@@ -23,6 +23,9 @@ ALONE = {
     "copilot": ["copilot"],
     "gemini": ["gemini", "--skip-trust"],
     "goose": ["goose", "run", "--instructions", "-"],
+    "kilo": ["kilo", "run"],
+    "kimi": ["kimi", "--prompt", "Hello."],
+    "pi": ["pi", "--print"],
     "opencode-1": ["opencode", "run"],
     "opencode-2": ["opencode", "run", "--standalone"],
     "qwen": ["qwen"],
@@ -273,7 +276,7 @@ class Codex(ChatGpt):
         self.plan = "enterprise"
         layer = {"id": "layer-1", "name": "Company", "contents": files.render(config, ".toml")}
         bundle = {"config_toml": {"enterprise_managed": [layer]}, "requirements_toml": {"enterprise_managed": []}}
-        self.stand_in.route("GET chatgpt.com/backend-api/wham/config/bundle", bundle)
+        self.stand_in.route("GET chatgpt.com/backend-api/wham/config/bundle", self.logged_in(bundle))
 
 
 class OpenCode1(ChatGpt):

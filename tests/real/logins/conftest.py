@@ -33,6 +33,7 @@ def install(user, agent_bins):
             folders.append(claude.parent)
         user.env["PATH"] = ":".join(map(str, folders))
         user.env |= {"OPENCODE_DISABLE_AUTOUPDATE": "1", "OPENCODE_DISABLE_MODELS_FETCH": "1"}
+        user.env |= {"KILO_DISABLE_AUTOUPDATE": "1", "KILO_DISABLE_MODELS_FETCH": "1", "PI_OFFLINE": "1"}
         name = loader.built_in()[style].agent_name
         user.configure(agents={name: config})
         return name

@@ -42,6 +42,16 @@ def opencode(host, folder=""):
     return {f"{folder}opencode.json": config, f"{folder}key.txt": key_for(host)}
 
 
+def pi(host, folder):
+    return {f"{folder}/settings.json": {"defaultProvider": key_for(host), "defaultModel": "large"}}
+
+
+def pi_providers(*hosts):
+    usual = {"api": "openai-completions", "models": [{"id": "large"}]}
+    providers = {key_for(host): usual | {"baseUrl": f"{host}/v1", "apiKey": key_for(host)} for host in hosts}
+    return {".pi/agent/models.json": {"providers": providers}}
+
+
 def qwen(host):
     variable = f"{key_for(host).upper()}_API_KEY"
     settings = {
@@ -77,6 +87,8 @@ SETUPS = [
     Setup("gemini", gemini(HOME) | {".gemini/settings.json": GEMINI}, gemini(WORK)),
     Setup("opencode-1", opencode(HOME, ".config/opencode/"), opencode(WORK)),
     Setup("opencode-2", opencode(HOME, ".config/opencode/"), opencode(WORK)),
+    Setup("kilo", opencode(HOME, ".config/kilo/"), opencode(WORK)),
+    Setup("pi", pi(HOME, ".pi/agent") | pi_providers(HOME, WORK), pi(WORK, ".pi")),
     # With tools of its own, qwen would run in the folder, and read the project's config by itself.
     Setup("qwen", qwen(HOME), qwen(WORK), {"builtin_tools": {"only": ["web_fetch"]}}),
 ]

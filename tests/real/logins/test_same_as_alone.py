@@ -139,6 +139,39 @@ SETUPS = [
         },
         sets_proxy=True,
     ),
+    Setup(
+        "kilo",
+        "the model and variant of its default agent",
+        {".config/kilo/kilo.json": OPENCODE_PROVIDERS | {"model": "home/small", "agent": {"code": HIGH}}},
+    ),
+    Setup(
+        "kimi",
+        "a gateway behind the proxy",
+        {
+            ".kimi-code/config.toml": {
+                "default_model": "large",
+                "providers": {"gateway": {"type": "openai", "base_url": GATEWAY, "api_key": "made-up-key"}},
+                "models": {"large": {"provider": "gateway", "model": "large", "max_context_size": 100_000}},
+            }
+        },
+    ),
+    Setup(
+        "pi",
+        "a gateway behind the proxy, and an effort",
+        {
+            ".pi/agent/settings.json": {"defaultProvider": "desk", "defaultModel": "b", "defaultThinkingLevel": "high"},
+            ".pi/agent/models.json": {
+                "providers": {
+                    "desk": {
+                        "baseUrl": GATEWAY,
+                        "api": "openai-completions",
+                        "apiKey": "made-up-key",
+                        "models": [{"id": "a"}, {"id": "b", "reasoning": True}],
+                    }
+                }
+            },
+        },
+    ),
     *opencode("the model and variant of its build agent", {"agent": {"build": HIGH}}),
     *opencode(
         "another default agent, in a Markdown file",
@@ -177,6 +210,7 @@ def take_arrival(stand_in, model):
 
 
 @pytest.mark.parametrize("setup", SETUPS, ids=lambda setup: f"{setup.style}: {setup.name}")
+@pytest.mark.timeout(400)
 async def test_a_prompt_arrives_as_it_does_without_locum(setup, install, user, stand_in, model):
     install(setup.style)
     for name, content in setup.files.items():
@@ -205,3 +239,11 @@ async def test_opencode_1_with_only_providers_is_refused_rather_than_sent_to_its
         refused = await locum.ask("Say walnut.")
     assert "no default model" in refused.head
     assert not any(call.holds("walnut") for call in stand_in.calls)
+
+
+async def test_kilo_which_cannot_leave_the_effort_unset_names_the_one_that_it_uses(install, user, model):
+    install("kilo")
+    save(user.home / ".config/kilo/kilo.json", OPENCODE_PROVIDERS | {"model": "work/large"})
+    async with user.stdio() as locum:
+        answered = done(await locum.ask("Hello."))
+    assert f"uses {model.requests[-1].effort!r}" in answered.head

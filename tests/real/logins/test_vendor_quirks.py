@@ -24,8 +24,10 @@ async def test_codex_resumes_a_conversation_after_its_login_file_is_rewritten(su
         await until(lambda: len(list(user.state.glob("agents/*/codex/thread-writer-locks/*-*.lock"))) > 1, seconds=60)
         await account.log_in()
         second = done(await locum.follow(first, "Go on."))
+    records = [path for path in user.state.rglob("rollout-*.jsonl") if "Go on." in path.read_text()]
     assert "history as text" not in second.head
     assert "walnut" in model.requests[-1].text
+    assert "forked_from" not in records[0].read_text(), "It resumes the session itself, and needs no copy."
 
 
 async def test_codex_saves_a_refresh_in_the_users_file_even_if_its_store_is_auto(subscribe, user):
@@ -42,7 +44,7 @@ async def test_codex_saves_a_refresh_in_the_users_file_even_if_its_store_is_auto
 async def test_codex_never_revokes_or_deletes_a_login_whose_refresh_is_refused(subscribe, user, stand_in):
     account = subscribe("codex")
     account.manage({})
-    await account.log_in(expired=True)
+    await account.log_in()
     stored = account.path.read_bytes()
     account.revoke()
     failed = await user.run("ask", "Hello.")
