@@ -130,7 +130,7 @@ async def _ask_all(settings: Settings, requests: list[AskRequest]) -> list[TurnR
     roots = list(default_roots(settings))
     if first.cwd and os.path.isabs(first.cwd):
         roots.append(Path(first.cwd))
-    caller = Caller(as_roots(roots, settings), settings.allow)
+    caller = Caller(as_roots(roots, settings), settings.allow, is_at_terminal=True)
     async with open_service(settings, users_agents(settings), after_signal=lambda _: None) as service:
         if first.cwd and not os.path.isabs(first.cwd):
             caller = await _with_folder_of_draft(service, caller, first.cwd)

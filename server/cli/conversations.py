@@ -48,4 +48,4 @@ def with_folder_of(conversation: Conversation, caller: Caller, settings: Setting
 def stored_conversations() -> Iterator[StoredConversations]:
     settings = load_settings()
     with closing(Store(settings.state_dir)) as store:
-        yield StoredConversations(settings, store, top_level_caller(settings))
+        yield StoredConversations(settings, store, replace(top_level_caller(settings), is_at_terminal=True))

@@ -47,6 +47,8 @@ class Caller:
     draft: DraftRef | None = None
     """The draft in which a sub-agent works, and so must all that it starts."""
     identity: Identity = field(default_factory=Identity)
+    is_at_terminal: bool = False
+    """The caller is the user in person, and no client or program."""
     relayed: Mapping[str, RelayedTool] = field(default_factory=dict)
     """The tools that a sub-agent has from other MCP servers, by name."""
 

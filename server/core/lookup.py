@@ -1,6 +1,7 @@
 """Finding conversations: by id, by the start of one, or as the newest in a caller's roots."""
 
 import re
+from pathlib import Path
 
 from locum.bridge.errors import LocumError
 from locum.server.core.caller import Caller
@@ -24,11 +25,12 @@ async def find(store: Store, caller: Caller, name: str) -> Conversation:
     if name == LAST:
         matches = await newest(store, caller, limit=1)
     elif len(name) >= MIN_PREFIX_CHARACTERS:
-        matches = await store.with_prefix(name, parent=caller.conversation, limit=MAX_MATCHES_NAMED)
+        candidates = await store.with_prefix(name, parent=caller.conversation)
+        matches = [each for each in candidates if each.id == name or _may_guess_at(caller, each)]
     else:
         matches = []
     if len(matches) > 1:
-        ids = ", ".join(each.id for each in matches)
+        ids = ", ".join(each.id for each in matches[:MAX_MATCHES_NAMED])
         raise LocumError("bad_input", f"Several conversations start with {name!r}, such as {ids}.", "Give more of it.")
     if not matches:
         cause = (
@@ -39,6 +41,15 @@ async def find(store: Store, caller: Caller, name: str) -> Conversation:
         advice = "get_answer() and `locum log` list them. To ask in a new one, leave it out."
         raise LocumError("unknown_conversation", cause, advice)
     return matches[0]
+
+
+def _may_guess_at(caller: Caller, conversation: Conversation) -> bool:
+    """A short start of an id is easy to guess, so it must not open another project's conversations to a model."""
+    if caller.is_at_terminal or caller.is_sub_agent:
+        return True
+    if not conversation.project:
+        return not caller.roots
+    return any(Path(conversation.project).is_relative_to(root.path) for root in caller.roots)
 
 
 async def newest(store: Store, caller: Caller, limit: int) -> list[Conversation]:

@@ -68,12 +68,12 @@ class Store:
     async def conversation(self, conversation_id: str) -> Conversation | None:
         return await self._database.run(lambda db: _find(db, conversation_id))
 
-    async def with_prefix(self, prefix: str, *, parent: str | None, limit: int) -> list[Conversation]:
+    async def with_prefix(self, prefix: str, *, parent: str | None) -> list[Conversation]:
         """The conversations whose ids start so. With `parent`, only those that it started."""
         if not prefix.isascii():
             return []
         condition = "id >= :prefix AND id < :prefix || '~' AND (:parent IS NULL OR parent = :parent)"
-        return await self._database.run(lambda db: _select(db, condition, limit, prefix=prefix, parent=parent))
+        return await self._database.run(lambda db: _select(db, condition, prefix=prefix, parent=parent))
 
     async def top_level_in(self, roots: list[str], limit: int) -> list[Conversation]:
         """The newest top-level conversations in or beneath `roots`, oldest first. With no roots, those of none."""

@@ -58,3 +58,11 @@ async def test_a_start_that_several_ids_share_is_refused(tmp_path):
             await store.finish_turn(turn, conversation, Outcome(status="done"), steps=[], answer=b"")
         with pytest.raises(LocumError, match="cab1, cab2"):
             await lookup.find(store, Caller([], "none"), "cab")
+
+
+async def test_a_client_needs_the_whole_id_of_another_projects_conversation(shared_user, shared, asked):
+    other = (await shared_user.json("log"))[-1]
+    assert other["prompt"] == "elsewhere"
+    assert (await shared.call("get_answer", conversation=other["id"][:8])).error == "unknown_conversation"
+    assert (await shared.call("get_answer", conversation=other["id"])).status == "done"
+    assert (await shared_user.json("log", other["id"][:8]))["id"] == other["id"]
