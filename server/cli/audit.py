@@ -27,7 +27,7 @@ def audit(
     The agent runs in a temporary home, against a scripted model: this needs no login and costs nothing.
     """
     registry = users_agents(load_settings())
-    agents = [registry.named(agent)] if agent else [each for each in registry.usable if each.styles[0].acp.isolate]
+    agents = [registry.named(agent)] if agent else [each for each in registry.usable if each.newest_style.acp.isolate]
     if not agents:
         advice = "Run `locum install AGENT`, or `locum doctor`."
         raise LocumError("not_installed", "No agent was found to audit.", advice)

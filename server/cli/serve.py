@@ -60,7 +60,7 @@ async def _over_stdio(settings: Settings) -> None:
     if os.environ.get(SUB_AGENT_VARIABLE):
         # A sub-agent that is not isolated may start the user's own Locum, and so begin again at depth 0.
         caller = Caller([], "none", depth=settings.max_depth)
-    async with open_service(settings, users_agents(settings), prewarm=True, after_signal=_die) as service:
+    async with open_service(settings, users_agents(settings), prewarm=True, after_signal=_end_by_signal) as service:
         await serve_stdio(service, caller)
 
 
@@ -78,7 +78,7 @@ async def _over_http(settings: Settings, host: str, port: int) -> None:
 
     with listen(host, port) as listener:
         async with (
-            open_service(settings, registry, prewarm=True, after_signal=_die) as service,
+            open_service(settings, registry, prewarm=True, after_signal=_end_by_signal) as service,
             serving_http(service, listener, identify, hosts=hosts, for_user=caller),
         ):
             where = "the `token` setting" if settings.token else token_path(settings)
@@ -86,7 +86,7 @@ async def _over_http(settings: Settings, host: str, port: int) -> None:
             await anyio.sleep_forever()
 
 
-def _die(number: signal.Signals) -> None:
+def _end_by_signal(number: signal.Signals) -> None:
     """Unwinding could hang on a read of standard input, and all that matters is stored by now."""
     signal.signal(number, signal.SIG_DFL)
     signal.raise_signal(number)

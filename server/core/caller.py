@@ -113,7 +113,7 @@ class Caller:
             return configured
         if askable:
             return askable[0]
-        installable = [agent.name for agent in registry.agents.values() if agent.styles[0].install]
+        installable = [agent.name for agent in registry.agents.values() if agent.newest_style.install]
         advice = f"Run `locum install AGENT` with one of {', '.join(installable)}, or `locum doctor`."
         raise LocumError("not_installed", "No usable agent was found.", advice)
 

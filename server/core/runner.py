@@ -50,7 +50,7 @@ class TurnRunner:
         try:
             with ungrouped():
                 async with anyio.create_task_group() as tasks:
-                    tasks.start_soon(turn.stay_in_touch_with_store)
+                    tasks.start_soon(turn.sync_with_store)
                     with turn.scope, anyio.fail_after(self._time_limit):
                         ending = await self._converse()
                     tasks.cancel_scope.cancel()
@@ -195,14 +195,14 @@ class TurnRunner:
             with pooled.serving(turn):
                 ending = await session.prompt([TextBlock(text), *turn.task.attachments], answer)
                 self._adopt(session)
-                return await self._hold_to_schema(session, answer, ending)
+                return await self._enforce_schema(session, answer, ending)
         finally:
             turn.update_conversation(session_cost=session.cost)
             self._note_model_switch(session.selector)
             self._note_withheld_tools(session)
             rescue_misplaced_files(turn, session, self._resources.settings.state_dir)
 
-    async def _hold_to_schema(self, session: Session, answer: Answer, ending: TurnEnding) -> TurnEnding:
+    async def _enforce_schema(self, session: Session, answer: Answer, ending: TurnEnding) -> TurnEnding:
         """Send an answer that does not fit the caller's schema back to the agent."""
         turn = self._turn
         schema = turn.task.schema

@@ -1,4 +1,4 @@
-"""The core's public face: ask an agent, wait for its answer, stop it, and shut down."""
+"""The one way into the core: ask an agent, wait for its answer, stop it, and shut down."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -125,9 +125,8 @@ class Service:
         """The conversation's last turn, once it has ended or `seconds` have passed."""
         if turn := self.local_turn(conversation.id):
             return await self.wait(turn, seconds, part)
-        return await self._stored_result(
-            conversation, await stopping.wait_for_end(self.store, conversation.id, seconds), part
-        )
+        stored = await stopping.wait_for_end(self.store, conversation.id, seconds)
+        return await self._stored_result(conversation, stored, part)
 
     async def result_of(self, conversation: Conversation, number: int, part: ByteRange) -> TurnResult:
         """How one turn stands, even if the conversation has gone on since."""
@@ -148,9 +147,8 @@ class Service:
         if turn := self.local_turn(conversation.id):
             turn.stop(STOPPED_ON_REQUEST)
             return await self.wait(turn, FOREVER, part)
-        return await self._stored_result(
-            conversation, await stopping.stop_through_store(self.store, conversation.id), part
-        )
+        stored = await stopping.stop_through_store(self.store, conversation.id)
+        return await self._stored_result(conversation, stored, part)
 
     async def set_model(
         self, caller: Caller, model: str, *, agent_name: str | None, conversation_id: str | None, progress: Progress

@@ -29,6 +29,7 @@ MAX_REFUSALS_KEPT = 1000
 STOP_POLL_SECONDS = 0.2
 # A turn is saved as it goes, but for no more than this share of its time, however many steps it makes.
 SHARE_OF_TIME_FOR_SAVING = 0.05
+MAX_SECONDS_BETWEEN_SAVES = 2
 STOPPED_ON_REQUEST = "It was stopped on request. The conversation can go on."
 
 
@@ -99,7 +100,7 @@ class Turn:
         self._before_grant = conversation
         self._saving = anyio.Lock(fast_acquire=True)
         self._saved_files: list[str] = []
-        self._has_news = anyio.Event()
+        self._has_new_steps = anyio.Event()
         self._watcher = watcher
         self._state = TurnState.RUNNING
         self._answer = Answer(self.progress, self)
@@ -157,7 +158,7 @@ class Turn:
         """Store what the turn has done so far, and the session that it is about to prompt."""
         async with self._saving:
             if self._record and self.is_running:
-                self._take_stock()
+                self._update_outcome()
                 steps = self.steps.unsaved
                 changed_files = self.outcome.changed_files
                 await self._store.save_turn(self._record, self.conversation, self.outcome, steps=steps, session=session)
@@ -171,21 +172,21 @@ class Turn:
                 with suppress(LocumError):
                     await turn.save()
 
-    async def stay_in_touch_with_store(self) -> None:
+    async def sync_with_store(self) -> None:
         """Until cancelled, save each step as it happens, and heed a request to stop from another server."""
         while True:
             with anyio.move_on_after(STOP_POLL_SECONDS):
-                await self._has_news.wait()
+                await self._has_new_steps.wait()
             # If the store fails, the work goes on, and the turn's end will try again.
             with suppress(LocumError):
                 if await self._store.is_stop_requested(self.number):
                     self.stop(STOPPED_ON_REQUEST)
-                if self._has_news.is_set():
-                    self._has_news = anyio.Event()
+                if self._has_new_steps.is_set():
+                    self._has_new_steps = anyio.Event()
                     started = time.monotonic()
                     await self.save()
                     pause = (time.monotonic() - started) / SHARE_OF_TIME_FOR_SAVING
-                    await anyio.sleep(min(pause, 10 * STOP_POLL_SECONDS))
+                    await anyio.sleep(min(pause, MAX_SECONDS_BETWEEN_SAVES))
 
     def stop(self, reason: str) -> None:
         """Stop this turn and all beneath it. `ended` says when that is done."""
@@ -201,7 +202,7 @@ class Turn:
                 self.outcome.notes.extend(self.workspace.notes)
                 size = self.workspace.size
                 self.outcome = replace(self.outcome, lines_added=size.added, lines_removed=size.removed)
-            self._take_stock()
+            self._update_outcome()
             self._close_answer()
             outcome = self._final_outcome(ending)
             self.text = self._final_text(outcome).encode()
@@ -287,11 +288,11 @@ class Turn:
     def _on_step(self, step: Step) -> None:
         # A step can change files, which the turns above count as theirs too.
         for turn in (self, *self.ancestors):
-            turn._has_news.set()
+            turn._has_new_steps.set()
             if turn._watcher:
                 turn._watcher.on_step(self, step)
 
-    def _take_stock(self) -> None:
+    def _update_outcome(self) -> None:
         if self.workspace:
             changed_files = list(self.workspace.changed_files)
             self.outcome = replace(self.outcome, changed_files=changed_files, receipt=self.observations.receipt())

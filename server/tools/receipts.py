@@ -1,6 +1,6 @@
 """A receipt in words."""
 
-from locum.bridge.wording import counted, label
+from locum.bridge.wording import counted, label, some_of
 from locum.server.store.receipt import Receipt
 
 MAX_FILES_NAMED = 5
@@ -40,10 +40,7 @@ def _changes(seen: int, unseen: list[str], within: list[str]) -> str:
 
 
 def _listed(names: list[str]) -> str:
-    words = ", ".join(label(name[-MAX_NAME_CHARACTERS:]) for name in names[:MAX_FILES_NAMED])
-    if len(names) > MAX_FILES_NAMED:
-        words += f" and {len(names) - MAX_FILES_NAMED} more"
-    return words
+    return some_of([label(name[-MAX_NAME_CHARACTERS:]) for name in names], MAX_FILES_NAMED)
 
 
 def _commands(receipt: Receipt) -> str:

@@ -7,6 +7,7 @@ import anyio
 from pydantic import Field
 
 from locum.bridge.errors import LocumError
+from locum.bridge.wording import some_of
 from locum.server.folder.programs import starting_programs
 from locum.server.sandbox.commands import CommandResult
 from locum.server.tools.arguments import Arguments, TextArgument
@@ -44,48 +45,46 @@ async def run_command(context: FolderContext, args: RunCommand) -> Reply:
         advice = "Write the script to a file, and run that."
         raise LocumError("bad_input", f"The command is over {MAX_COMMAND_BYTES:,} bytes.", advice)
     seconds = min(args.timeout or DEFAULT_COMMAND_SECONDS, context.max_seconds)
-    outcome = await _run_recorded(context, args.command, seconds)
-    if outcome.status is None:
+    result = await _run_recorded(context, args.command, seconds)
+    if result.status is None:
         raise LocumError(
             "timeout",
             cause=f"The command timed out after {seconds:g} s and was stopped.",
             advice=f"Run less at once, or give a `timeout` of up to {context.max_seconds:g}.",
-            output=outcome.output,
+            output=result.output,
         )
-    lines = [f"Exit status {outcome.status}.", outcome.output]
+    lines = [f"Exit status {result.status}.", result.output]
     if context.shell.confines(context.folder):
-        lines += [f"({hint})" for hint in _hints(args.command, outcome)]
-    return Reply([], "\n".join(filter(None, lines)), summary=f"exit {outcome.status}")
+        lines += [f"({hint})" for hint in _hints(args.command, result)]
+    return Reply([], "\n".join(filter(None, lines)), summary=f"exit {result.status}")
 
 
 async def _run_recorded(context: FolderContext, command: str, seconds: float) -> CommandResult:
     async with context.workspace.tracking_command():
         try:
             with starting_programs():
-                outcome = await context.shell.run(
+                result = await context.shell.run(
                     command, context.folder, conversation=context.conversation, seconds=seconds
                 )
         except anyio.get_cancelled_exc_class():
             context.observations.ran_command(command, None)
             raise
-        context.observations.ran_command(command, outcome.status)
-    for name in outcome.new_repositories:
+        context.observations.ran_command(command, result.status)
+    for name in result.new_repositories:
         note = f"A command made {name!r}. Check its config and hooks before you run git there."
         context.workspace.notes.append(note)
-    return outcome
+    return result
 
 
-def _hints(command: str, outcome: CommandResult) -> list[str]:
+def _hints(command: str, result: CommandResult) -> list[str]:
     """What the sandbox may have done to a command. A failure can hide behind status 0, as in `pytest | tail`."""
-    has_failed = outcome.status != 0
-    evidence = f"{command}\n{outcome.output}" if has_failed else outcome.output
+    has_failed = result.status != 0
+    evidence = f"{command}\n{result.output}" if has_failed else result.output
     hints = [hint for sign, hint in HINTS.items() if re.search(sign, evidence)]
-    if outcome.masked and (has_failed or re.search(REFUSED, evidence)):
+    if result.masked and (has_failed or re.search(REFUSED, evidence)):
         # A name that the output mentions is the likeliest cause.
-        names = sorted(outcome.masked, key=lambda name: os.path.basename(name) not in outcome.output)
-        listed = ", ".join(ascii(name)[:MAX_NAME_CHARACTERS] for name in names[:MAX_MASKED_NAMED])
-        if len(names) > MAX_MASKED_NAMED:
-            listed += f" and {len(names) - MAX_MASKED_NAMED} more"
+        names = sorted(result.masked, key=lambda name: os.path.basename(name) not in result.output)
+        listed = some_of([ascii(name)[:MAX_NAME_CHARACTERS] for name in names], MAX_MASKED_NAMED)
         hints.append(f"Masked by the sandbox, so unreadable: {listed}.")
     return hints
 
