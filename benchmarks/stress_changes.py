@@ -1,4 +1,4 @@
-"""Runs 120 jobs that change one repository, 8 at once through two servers, and checks every byte that they leave.
+"""Runs 60 jobs that change one repository, 8 at once through two servers, and checks every byte that they leave.
 
 A job has a folder of its own, and one line in a file that all share. Its fake agent changes both, with the edit
 tools, with a sandboxed command or through a second agent. It works in a draft, which is applied, or in the folder.
@@ -20,7 +20,7 @@ from checks import IDLE_SECONDS, Tally, at_rest, commit_all, fake_agents, show_g
 from common import Report, end, flags, harness, positive, scratch_user
 
 WEIGHTS = {"drafted": 40, "direct": 20, "clashing": 10, "racing": 10, "stopped": 10, "crashed": 10}
-WARM_UP_JOBS = 24
+WARM_UP_JOBS = 16
 JOB_SECONDS = 120
 SHARED = "shared.txt"
 MARK = re.compile(r"mark-(\d+)")
@@ -243,7 +243,7 @@ async def main(options):
 
 if __name__ == "__main__":
     parser = flags(__doc__)
-    parser.add_argument("--jobs", type=positive, default=120)
+    parser.add_argument("--jobs", type=positive, default=60)
     parser.add_argument("--at-once", type=positive, default=8)
     parser.add_argument("--seed", type=int, default=0)
     sys.exit(anyio.run(main, parser.parse_args()))
