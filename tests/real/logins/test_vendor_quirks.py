@@ -3,6 +3,7 @@
 import json
 import subprocess
 
+import anyio
 import pytest
 from habits import amend, done
 from harness import until
@@ -51,6 +52,17 @@ async def test_codex_never_revokes_or_deletes_a_login_whose_refresh_is_refused(s
     assert "not_logged_in" in failed.stderr
     assert stand_in.calls_to("*/oauth/revoke") == []
     assert account.path.read_bytes() == stored
+
+
+async def test_a_logout_by_an_isolated_codex_does_not_reach_the_users_login(subscribe, user, stand_in):
+    account = subscribe("codex")
+    await account.log_in()
+    async with user.stdio() as locum:
+        done(await locum.ask("Hello."))
+        engine = next(each for each in locum.descendants() if "app-server" in each.cmdline())
+        await anyio.run_process(["codex", "logout"], env=engine.environ())
+    assert stand_in.calls_to("*/oauth/revoke") == []
+    assert account.stored_refresh_token() == account.refresh_token
 
 
 @pytest.mark.parametrize("enabled", [True, False])
