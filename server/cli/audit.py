@@ -25,6 +25,8 @@ def audit(
     """Show what an agent's model would receive, with and without isolation.
 
     The agent runs in a temporary home, against a scripted model: this needs no login and costs nothing.
+
+    Example: locum audit codex
     """
     registry = users_agents(load_settings())
     agents = [registry.named(agent)] if agent else [each for each in registry.usable if each.newest_style.acp.isolate]

@@ -21,7 +21,10 @@ def install(
     remove: Annotated[bool, typer.Option("--remove", help="Delete Locum's copy, and use your own again.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Install an agent's verified version into Locum's own cache, and use that copy from then on."""
+    """Install an agent's verified version into Locum's own cache, and use that copy from then on.
+
+    Example: locum install codex
+    """
     registry = users_agents(load_settings())
     styles = registry.agents[agent].styles if agent in registry.agents else loader.named(agent)
     if not styles:

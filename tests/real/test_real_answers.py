@@ -51,7 +51,7 @@ NO_SIGN_OF_LIMIT = {"token limit": ("done", FIRST_HALF), "continuation": ("done"
 DEPARTURES = {
     "codex": DOES_NOT_CONTINUE,
     "opencode-1": DOES_NOT_CONTINUE,
-    "kilo": DOES_NOT_CONTINUE,
+    "kilo": DOES_NOT_CONTINUE | DOES_NOT_RETRY,
     "kimi": DOES_NOT_CONTINUE,
     "pi": DOES_NOT_CONTINUE,
     "qwen": NO_SIGN_OF_FILTER,
@@ -60,8 +60,8 @@ DEPARTURES = {
 }
 # codex fails at once on a 429, with `rate_limited`.
 GIVES_UP_ON_429 = {"codex"}
-# After an overflow kimi asks again with a summary in place of the prompt, and the summary holds no script.
-ANSWERS_FROM_A_SUMMARY = {"kimi"}
+# After an overflow these ask again with a summary in place of the prompt, and the summary holds no script.
+ANSWERS_FROM_A_SUMMARY = {"kimi", "kilo"}
 # These would drop an image for their other model, which declares no image input.
 DROPS_IMAGES = {"opencode-1", "qwen", "kimi", "kilo", "pi"}
 

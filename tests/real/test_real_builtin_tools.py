@@ -74,7 +74,9 @@ async def test_with_everything_kept_the_tools_work_on_the_folder_and_edit_nothin
     assert escaped == ((agent.style, isolate) in UNCONFINED)
     if not escaped:
         assert was_refused(outside, own_words="Path not in workspace")
-    if not (project / "relative.txt").exists():
+    if agent.style == "pi":
+        assert "wrote relative.txt in its private directory" in relative.head
+    elif not (project / "relative.txt").exists():
         assert was_refused(relative, own_words="must be absolute")
     assert not list(user.state.glob("agents/**/relative.txt"))
     assert "words to read" in done(proof).answer
