@@ -55,6 +55,10 @@ def style_schema() -> JsonSchemaValue:
     definitions = combined["$defs"]
     style: JsonSchemaValue = definitions.pop("Style")
     style["properties"]["canaries"]["anyOf"][0] = _reference("Canaries")
+    # A style that extends another inherits its command.
+    whole_acp = {"required": definitions["Acp"].pop("required")}
+    style["if"] = {"required": ["extends"]}
+    style["else"] = {"required": style.pop("required"), "properties": {"acp": whole_acp}}
     return DIALECT | style | {"$defs": definitions}
 
 

@@ -28,6 +28,13 @@ async def test_the_style_schema_accepts_a_good_style(style_schema, path):
     style_schema.validate(json.loads(path.read_text()))
 
 
+@pytest.mark.parametrize(
+    ("style", "valid"), [({"extends": {"style": "codex"}}, True), ({"acp": {"args": []}}, False), ({}, False)]
+)
+async def test_only_a_style_that_extends_another_may_leave_out_its_command(style_schema, style, valid):
+    assert style_schema.is_valid(style) is valid
+
+
 async def test_the_config_schema_accepts_a_good_config(config_schema, user):
     config_schema.validate(tomllib.loads(user.config.read_text()))
 
