@@ -88,8 +88,9 @@ class Trial:
         found = []
         for supervisor in self.locum.process.children():
             with suppress(psutil.Error):
-                for top in supervisor.children():
-                    if f"/agents/{style}-" in " ".join(top.cmdline()):
+                # Some agents change their own command line, but their supervisor's names the program.
+                if f"/agents/{style}-" in " ".join(supervisor.cmdline()):
+                    for top in supervisor.children():
                         found += [top] if target == "top" else top.children(recursive=True) or [top]
         return found
 
