@@ -3,6 +3,9 @@
 import json
 import logging
 import re
+import tempfile
+
+from anyio import to_thread
 
 from locum.bridge.acp.connection import Connection
 from locum.bridge.acp.jsonrpc import RpcError
@@ -31,6 +34,8 @@ async def _list_models(connection: Connection, check: ImageCheck) -> str:
     if check.method:
         return json.dumps(await connection.call(check.method, {}), ensure_ascii=False)
     launch = connection.launch
-    argv = [*launch.agent.command, *check.args]
-    output = await process.run(argv, env=launch.env, cwd=launch.private_cwd, seconds=LISTING_SECONDS)
-    return output.stdout
+    # An agent may exit before a pipe has taken all of a long list, so the list goes to a private file.
+    with tempfile.NamedTemporaryFile(prefix="models-", dir=launch.directory) as listing:
+        argv = ["/bin/sh", "-c", 'exec "$@" > "$0"', listing.name, *launch.agent.command, *check.args]
+        await process.run(argv, env=launch.env, cwd=launch.private_cwd, seconds=LISTING_SECONDS)
+        return (await to_thread.run_sync(listing.read)).decode(errors="replace")
