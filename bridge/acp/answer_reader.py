@@ -8,8 +8,8 @@ from locum.bridge.acp.attempts import Attempt, join_attempts
 from locum.bridge.acp.jsonrpc import Message
 from locum.bridge.acp.messages import MessageChunk, Notice, ThoughtChunk, ToolCallUpdate, Update, UsageUpdate
 from locum.bridge.acp.open_message import OpenMessage
+from locum.bridge.acp.record_reader import RecordReader
 from locum.bridge.acp.recorded_attempts import split_as_recorded
-from locum.bridge.acp.records import RecordReader
 from locum.bridge.acp.signs import Sighting, recognise
 from locum.bridge.acp.tool_calls import ToolCalls
 from locum.bridge.style.answer_quirks import AnswerQuirks, Meaning

@@ -10,13 +10,12 @@ from anyio import to_thread
 
 from locum.bridge.acp.connection import Connection
 from locum.bridge.acp.jsonrpc import RpcError
-from locum.bridge.agents import private_locks
 from locum.bridge.agents.launch import plan, private_dirs, without
 from locum.bridge.agents.records import AgentRecords
 from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent
 from locum.bridge.errors import LocumError, ungrouped
 from locum.bridge.progress import Progress
-from locum.bridge.system import files
+from locum.bridge.system import files, locks
 from locum.bridge.system.cache import DIGEST_LENGTH
 
 log = logging.getLogger(__name__)
@@ -135,4 +134,4 @@ def _remove_directories(root: Path, forgotten: Sequence[StoredSession], kept: Se
     agents_in_folder = {session.agent for session in kept if not _private_dir_of(session, root)}
     for directory in _all_private_dirs(root):
         if directory.name not in needed_names and _owner(directory) not in agents_in_folder:
-            private_locks.remove_if_unused(directory)
+            locks.remove_if_unused(directory)

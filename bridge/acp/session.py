@@ -30,7 +30,7 @@ from locum.bridge.acp.models import ModelSelector
 from locum.bridge.acp.pending_prompt import PendingPrompt
 from locum.bridge.acp.permissions import PermissionPolicy
 from locum.bridge.acp.pool import PooledProcess, ProcessPool
-from locum.bridge.acp.records import RecordReader
+from locum.bridge.acp.record_reader import RecordReader
 from locum.bridge.agents.launch import Launch
 from locum.bridge.agents.private_dir import SessionDir
 from locum.bridge.errors import LocumError

@@ -116,9 +116,9 @@ class Launch:
             write_all(self.private_cwd, EMPTY_REPOSITORY)
         write_all(self.directory, self.layer.files)
         self.restore_links()
-        home = wrappers.home_of(self.env)
+        home = files.home_of(self.env)
         if home.is_relative_to(self.directory):
-            wrappers.furnish(home, self.agent.command, home=wrappers.home_of(self.agent.env), with_data=True)
+            wrappers.link_into_home(home, self.agent.command, home=files.home_of(self.agent.env), with_data=True)
 
     def restore_links(self) -> None:
         """An agent may replace a link to the user's login with a copy. A copy goes stale, so it is never kept."""

@@ -1,15 +1,13 @@
 """The directory that a session runs in: the shared folder, the launch's private one, or one of its own."""
 
-import os
 import secrets
 from contextlib import suppress
 from pathlib import Path
 
-from locum.bridge.agents import private_locks
 from locum.bridge.agents.launch import Launch
 from locum.bridge.agents.private_files import EMPTY_REPOSITORY, write_all
 from locum.bridge.style.template import Expander
-from locum.bridge.system import files
+from locum.bridge.system import files, locks
 
 
 class SessionDir:
@@ -19,7 +17,7 @@ class SessionDir:
         """`earlier` is where the session ran before, as agents look up a session by its directory."""
         acp = launch.agent.style.acp
         self._launch = launch
-        self._lock: int | None = None
+        self._lock: locks.Lock | None = None
         self._file_names = list(acp.session_files)
         self._is_own = not launch.in_folder and (acp.dir_per_session or bool(acp.session_files))
         if self._is_own:
@@ -32,7 +30,7 @@ class SessionDir:
 
     def set_up(self, url: str, token: str) -> None:
         """Mark the private directory as in use. A directory of the session's own gets the style's session files."""
-        self._lock = private_locks.hold(self._launch.directory)
+        self._lock = locks.use_directory(self._launch.directory)
         if not self._is_own:
             return
         expander = Expander({}, {"url": url, "token": token, "server": self._launch.server_name})
@@ -51,7 +49,7 @@ class SessionDir:
     def clear(self, *, used: bool) -> None:
         """Remove the files that hold the token. The directory stays if the session was used, for a resume."""
         if self._lock is not None:
-            os.close(self._lock)
+            self._lock.release()
             self._lock = None
         if not self._is_own:
             return

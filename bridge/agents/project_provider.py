@@ -19,7 +19,7 @@ from locum.bridge.style.schema import ProjectConfig, Style
 from locum.bridge.style.sources import Document, Reader, entries
 from locum.bridge.style.template import Expander, pick_keys
 from locum.bridge.style.variables import named_variables
-from locum.bridge.system.wrappers import home_of
+from locum.bridge.system.files import home_of
 from locum.bridge.wording import shortened, some_of
 
 IGNORE = "ignore"

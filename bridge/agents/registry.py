@@ -187,7 +187,7 @@ class AgentRegistry:
         try:
             await self._gate(agent, reported, progress)
         except LocumError as error:
-            refusal = LocumError(error.kind, cause=error.cause, advice=self._cure_for(agent), output=error.output)
+            refusal = LocumError(error.kind, cause=error.cause, advice=self._advice_for(agent), output=error.output)
             if not self._verified_copy_for(agent):
                 raise refusal from error
             self._refusals[_build(agent)] = refusal
@@ -331,7 +331,7 @@ class AgentRegistry:
             return None
         return copy
 
-    def _cure_for(self, agent: Agent) -> str:
+    def _advice_for(self, agent: Agent) -> str:
         """The one next step for an agent that the gate has refused."""
         style = agent.style
         is_pinned = style.install and str(install.pinned_copy(style, self.cache)) == agent.command[0]

@@ -23,7 +23,7 @@ class Sign(Strict):
     """The dotted path to the size of a response's request, which tells a second attempt from a continuation."""
 
 
-class Record(Strict):
+class RecordFile(Strict):
     """A file in which the agent notes what it does not report over ACP."""
 
     file: str
@@ -69,7 +69,7 @@ class AnswerQuirks(Strict):
     """What a new `messageId` begins, with no tool call before it. The last is a retry unless a `usage_update` came."""
     signs: list[Sign] = []
     """Signs to look for in each update, in any other notification, and in a prompt's `result` or `error`."""
-    records: list[Record] = []
+    records: list[RecordFile] = []
     """The agent's own files that hold further signs."""
     max_continuations: int = 0
     """The agent asks this often for the rest of a response that hit the token limit, and then gives up unsaid."""

@@ -9,8 +9,8 @@ from locum.bridge.style.canaries import Canaries
 from locum.bridge.style.schema import LaunchLayer, Lookup, Style
 from locum.bridge.style.template_check import (
     KeyPath,
-    Scope,
     StyleFault,
+    TemplateScope,
     misspelling_of,
     pattern_error,
     placeholder_problems,
@@ -101,16 +101,16 @@ def _in_private_dir(name: str) -> str:
 
 def _user_file_faults(style: Style) -> Iterator[StyleFault]:
     """Check the lists of the user's own files."""
-    in_launch = Scope(LAUNCH_PLACEHOLDERS)
-    before_launch = Scope(placeholders=())
+    in_launch = TemplateScope(LAUNCH_PLACEHOLDERS)
+    before_launch = TemplateScope(placeholders=())
     acp = style.acp
     login = style.login
-    lists: list[tuple[KeyPath, list[str], Scope]] = [
+    lists: list[tuple[KeyPath, list[str], TemplateScope]] = [
         (("acp", "config_files"), acp.config_files, before_launch),
         (("login", "files"), login.files, before_launch),
         (("login", "watch"), login.watch, before_launch),
         (("login", "refresh_lock"), [login.refresh_lock], before_launch),
-        (("login", "managed"), [each for each in login.managed if isinstance(each, str)], Scope(("dir",))),
+        (("login", "managed"), [each for each in login.managed if isinstance(each, str)], TemplateScope(("dir",))),
     ]
     if acp.catalog_from and acp.catalog_from.fetches_with:
         path: KeyPath = ("acp", "catalog_from", "fetches_with", "files")
@@ -158,7 +158,7 @@ def _record_faults(style: Style) -> Iterator[StyleFault]:
         return
     for index, pattern in enumerate(style.records.files):
         path = ("records", "files", index)
-        for problem in placeholder_problems(pattern, Scope(RECORD_PLACEHOLDERS)):
+        for problem in placeholder_problems(pattern, TemplateScope(RECORD_PLACEHOLDERS)):
             yield StyleFault(path, problem)
         if "{session}" not in pattern and "{short}" not in pattern:
             yield StyleFault(path, f"{pattern!r} needs {{session}} or {{short}}, or it matches other sessions' files")
@@ -166,7 +166,7 @@ def _record_faults(style: Style) -> Iterator[StyleFault]:
         if not pattern.startswith("{dir}/"):
             yield StyleFault(("records", "logs", index), f"{pattern!r} must start with {{dir}}/")
     for index, database in enumerate(style.records.databases):
-        for problem in placeholder_problems(database.path, Scope(("dir",))):
+        for problem in placeholder_problems(database.path, TemplateScope(("dir",))):
             yield StyleFault(("records", "databases", index, "path"), problem)
 
 
@@ -185,7 +185,7 @@ def _match_faults(style: Style) -> Iterator[StyleFault]:
         yield from _pattern_faults(path, match)
         for key, pattern in match.items():
             for name in NAME_IN_PATTERN.findall(pattern):
-                if problem := unknown_placeholder(name, Scope(TOOL_CALL_PLACEHOLDERS)):
+                if problem := unknown_placeholder(name, TemplateScope(TOOL_CALL_PLACEHOLDERS)):
                     yield StyleFault((*path, key), problem)
 
 
@@ -204,7 +204,7 @@ def canary_faults(canaries: Canaries) -> Iterator[StyleFault]:
     """A misspelt canary is never planted, so the audit would pass an agent that leaks."""
     for path, value in walk(canaries.model_dump(include={"provider", "older_provider", "planted"}), ()):
         is_file_content = len(path) > 2 and path[1] == "files"
-        scope = Scope(CANARY_PLACEHOLDERS, agent_format=is_file_content)
+        scope = TemplateScope(CANARY_PLACEHOLDERS, agent_format=is_file_content)
         texts = list(value) if isinstance(value, dict) else [value]
         for text in texts:
             if isinstance(text, str):
@@ -212,7 +212,7 @@ def canary_faults(canaries: Canaries) -> Iterator[StyleFault]:
                     yield StyleFault(path, problem)
 
 
-def _canary_problems(text: str, scope: Scope) -> Iterator[str]:
+def _canary_problems(text: str, scope: TemplateScope) -> Iterator[str]:
     for found in NAME_IN_CANARY.finditer(text):
         name = found["name"]
         label = (found["label"] or "").removeprefix(":")

@@ -16,6 +16,7 @@ from dotenv.parser import parse_stream
 from locum.bridge.errors import LocumError
 from locum.bridge.system import files
 from locum.bridge.system.cache import stamp
+from locum.bridge.system.files import home_of
 
 MAX_REFERENCED_BYTES = 100_000
 FRONT_MATTER = re.compile(r"---\s*\n(.*?)\n---", re.DOTALL)
@@ -117,7 +118,7 @@ class Reader:
 
 def absolute(path: str, folder: str, env: Mapping[str, str]) -> str:
     if path.startswith("~/"):
-        path = (env.get("HOME") or str(Path.home())) + path.removeprefix("~")
+        path = str(home_of(env)) + path.removeprefix("~")
     return os.path.join(folder, path)
 
 

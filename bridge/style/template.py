@@ -11,6 +11,7 @@ from typing import Any
 
 from locum.bridge.style.schema import Acp, Lookup
 from locum.bridge.style.sources import Document, Reader, absolute
+from locum.bridge.system.files import home_of
 from locum.bridge.system.jsondata import dig, merge
 
 # All forms are replaced in one pass, so that a value that was put in is never expanded in its turn.
@@ -126,7 +127,7 @@ class Expander:
 
     def _replace(self, found: re.Match[str]) -> str:
         if found[0] == "~":
-            return self.env.get("HOME") or str(Path.home())
+            return str(home_of(self.env))
         if found["variable"]:
             return self.env.get(found["variable"]) or self.text(found["default"] or "")
         if found["literal"]:

@@ -34,7 +34,7 @@ class StyleFault:
 
 
 @dataclass(frozen=True)
-class Scope:
+class TemplateScope:
     """What a part of a style may hold."""
 
     placeholders: Sequence[str]
@@ -73,7 +73,7 @@ def template_faults(documents: Mapping[KeyPath, Any], placeholders: Sequence[str
 
     for root, path, value in values:
         problems: list[str] = []
-        scope = Scope(placeholders, agent_format=_is_agent_format(path))
+        scope = TemplateScope(placeholders, agent_format=_is_agent_format(path))
         if isinstance(value, str) and not set(BESIDE_FROM) & set(path):
             problems += placeholder_problems(value, scope)
         elif isinstance(value, dict):
@@ -98,7 +98,7 @@ def _is_agent_format(path: KeyPath) -> bool:
     return False
 
 
-def placeholder_problems(text: str, scope: Scope) -> Iterator[str]:
+def placeholder_problems(text: str, scope: TemplateScope) -> Iterator[str]:
     if "{" not in text:
         return
     for found in PLACEHOLDER.finditer(text):
@@ -110,7 +110,7 @@ def placeholder_problems(text: str, scope: Scope) -> Iterator[str]:
             yield f"{problem}, or write {{literal:{name}}} for the text itself"
 
 
-def unknown_placeholder(name: str, scope: Scope) -> str | None:
+def unknown_placeholder(name: str, scope: TemplateScope) -> str | None:
     """What is wrong with `{name}`, if anything is."""
     if name in scope.placeholders:
         return None

@@ -48,7 +48,7 @@ def _folders(env: Mapping[str, str], extra: Sequence[str] = ()) -> Iterator[str]
     Relative entries are left out: they would find a project's programs.
     """
     yield from filter(os.path.isabs, env.get("PATH", os.defpath).split(os.pathsep))
-    home = glob.escape(str(wrappers.home_of(env)))
+    home = glob.escape(str(files.home_of(env)))
     for pattern in (*extra, *USUAL_FOLDERS):
         yield from sorted(glob.glob(pattern.replace("~", home, 1)), key=_numbers, reverse=True)
 
@@ -95,7 +95,7 @@ async def _output_of(argv: Sequence[str], env: Mapping[str, str], cache: Cache, 
     watched: list[str | Path] = [*argv]
     max_age = math.inf
     if wrappers.is_wrapper(program):
-        watched += filter(os.path.isfile, wrappers.named_paths(program, wrappers.home_of(env)))
+        watched += filter(os.path.isfile, wrappers.named_paths(program, files.home_of(env)))
         max_age = time.time() - STARTED
     key = digest("output", argv, [stamp(path) for path in watched])
     return await cache.remember(key, probe, max_age=0 if afresh else max_age) or ""

@@ -20,7 +20,7 @@ VERSION_IN_META = "io.modelcontextprotocol/protocolVersion"
 INTERNAL_ERROR = -32603
 
 
-class Relay:
+class StdioRelay:
     """One agent's connection to the endpoint."""
 
     def __init__(self, url: str, token: str) -> None:
@@ -104,7 +104,7 @@ def _documents(response: http.client.HTTPResponse) -> Iterator[bytes]:
 
 
 def main() -> None:
-    relay = Relay(os.environ[URL_VARIABLE], os.environ[TOKEN_VARIABLE])
+    relay = StdioRelay(os.environ[URL_VARIABLE], os.environ[TOKEN_VARIABLE])
     for line in sys.stdin.buffer:
         relay.receive(line)
 

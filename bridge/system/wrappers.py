@@ -68,17 +68,13 @@ def manager_variables(env: Mapping[str, str]) -> dict[str, str]:
     """The variables that lead version managers to their own files, wherever HOME and the XDG folders point."""
     found = {}
     for name, (base_variable, default) in MISE_FOLDERS.items():
-        folder = Path(env.get(base_variable) or home_of(env) / default, "mise")
+        folder = Path(env.get(base_variable) or files.home_of(env) / default, "mise")
         if os.path.isdir(folder):
             found[name] = str(folder)
     return found | {name: value for name, value in env.items() if MANAGER_VARIABLE.fullmatch(name)}
 
 
-def home_of(env: Mapping[str, str]) -> Path:
-    return Path(env.get("HOME") or Path.home())
-
-
-def furnish(substitute: Path, command: Sequence[str], *, home: Path, with_data: bool) -> None:
+def link_into_home(substitute: Path, command: Sequence[str], *, home: Path, with_data: bool) -> None:
     """Link into a substitute for the user's home what a wrapper needs from the real one.
 
     A file that is no program may hold a key. It is linked only `with_data`, and is otherwise there but empty.

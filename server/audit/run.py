@@ -69,7 +69,7 @@ class AuditRun:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class AuditComparison:
     """An agent as it is, and isolated."""
 
     agent: Agent
@@ -128,7 +128,7 @@ async def _run_among(canaries: Canaries, agent: Agent, cache: Cache, *, isolated
     )
 
 
-async def compare(agent: Agent, cache: Cache) -> Comparison:
+async def compare(agent: Agent, cache: Cache) -> AuditComparison:
     if not agent.style.acp.isolate:
         raise LocumError("not_isolated", f"{agent.name} cannot be isolated. {loader.notes_of(agent.style)}")
     runs: dict[bool, AuditRun] = {}
@@ -142,7 +142,7 @@ async def compare(agent: Agent, cache: Cache) -> Comparison:
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(run, False)
         tasks.start_soon(run, True)
-    return Comparison(agent, as_it_is=runs[False], isolated=runs[True])
+    return AuditComparison(agent, as_it_is=runs[False], isolated=runs[True])
 
 
 async def _reads_proof(home: TempHome, earlier: TurnResult) -> bool:

@@ -15,7 +15,7 @@ from locum.bridge.style import loader
 from locum.bridge.style.builtin_tools import Selection
 from locum.bridge.style.canaries import Canaries, builtin_canaries
 from locum.bridge.style.schema import Style
-from locum.bridge.system import wrappers
+from locum.bridge.system import files, wrappers
 from locum.bridge.system.cache import Cache
 from locum.server.audit.mock_model.model import ScriptedModel, scripted_model
 from locum.server.audit.planting import Planted, plant
@@ -76,7 +76,7 @@ async def temp_home(
             env = planted.env | {"PATH": agents[0].env.get("PATH", ""), "TMPDIR": temporary}
             env |= wrappers.manager_variables(agents[0].env)
             for agent in agents:
-                wrappers.furnish(planted.home, agent.command, home=wrappers.home_of(agent.env), with_data=False)
+                wrappers.link_into_home(planted.home, agent.command, home=files.home_of(agent.env), with_data=False)
             registry = AgentRegistry([_impersonal(agent, isolated) for agent in agents], env, cache, gate)
             settings = Settings.model_construct(
                 state_dir=planted.home / "state",

@@ -10,7 +10,7 @@ from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
 from locum.server.api import users_agents
 from locum.server.audit.gate import Verdict, save_verdict
-from locum.server.audit.run import AuditRun, Comparison, compare
+from locum.server.audit.run import AuditComparison, AuditRun, compare
 from locum.server.cli.output import AsJson, live_status, out, out_json, out_table
 from locum.server.settings import load_settings
 
@@ -43,7 +43,7 @@ def audit(
     raise typer.Exit(0 if all(each.passed for each in comparisons) else 1)
 
 
-async def examine(registry: AgentRegistry, configured: ConfiguredAgent, progress: Progress) -> Comparison:
+async def examine(registry: AgentRegistry, configured: ConfiguredAgent, progress: Progress) -> AuditComparison:
     agent = await registry.resolve(configured, progress)
     progress.report(f"auditing {agent.name}")
     comparison = await compare(agent, registry.cache)
@@ -53,7 +53,7 @@ async def examine(registry: AgentRegistry, configured: ConfiguredAgent, progress
     return comparison
 
 
-def to_document(comparison: Comparison, *, with_requests: bool = False) -> dict[str, Any]:
+def to_document(comparison: AuditComparison, *, with_requests: bool = False) -> dict[str, Any]:
     return {
         "agent": comparison.agent.name,
         "version": _version(comparison),
@@ -63,7 +63,7 @@ def to_document(comparison: Comparison, *, with_requests: bool = False) -> dict[
     }
 
 
-def show_table(comparisons: list[Comparison]) -> None:
+def show_table(comparisons: list[AuditComparison]) -> None:
     rows = []
     for each in comparisons:
         rows.append(_row(each.agent.name, "as it is", each.as_it_is))
@@ -71,7 +71,7 @@ def show_table(comparisons: list[Comparison]) -> None:
     out_table(HEADINGS, rows)
 
 
-def show(comparisons: list[Comparison], *, with_requests: bool) -> None:
+def show(comparisons: list[AuditComparison], *, with_requests: bool) -> None:
     show_table(comparisons)
     for each in comparisons:
         _show_run(f"{each.agent.name}, as it is", each.as_it_is, with_requests)
@@ -81,7 +81,7 @@ def show(comparisons: list[Comparison], *, with_requests: bool) -> None:
         out(f"{each.agent.name} {_version(each)}: {'isolated, no leak' if each.passed else 'FAILED'}")
 
 
-def _version(comparison: Comparison) -> str:
+def _version(comparison: AuditComparison) -> str:
     return comparison.agent.version or comparison.isolated.version
 
 

@@ -14,7 +14,7 @@ from locum.bridge.progress import Progress
 from locum.bridge.style import loader
 from locum.server.api import users_agents
 from locum.server.audit.mock_model import script
-from locum.server.audit.run import Comparison
+from locum.server.audit.run import AuditComparison
 from locum.server.audit.temp_home import temp_home
 from locum.server.cli import audit, log
 from locum.server.cli.output import AsJson, err, live_status, out, out_json
@@ -37,7 +37,7 @@ class Demo:
     patch: str
     file_afterwards: str
     tree: ConversationTree
-    audits: list[Comparison]
+    audits: list[AuditComparison]
 
 
 def demo(as_json: AsJson = False) -> None:

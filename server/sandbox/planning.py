@@ -7,7 +7,7 @@ from pathlib import Path
 
 from locum.bridge.errors import LocumError
 from locum.bridge.system import files
-from locum.bridge.system.wrappers import home_of
+from locum.bridge.system.files import home_of
 from locum.server.folder.matching.path_text import prefix_in
 from locum.server.folder.paths import Folder
 from locum.server.sandbox import environment, git_config, masks, repositories, system_files

@@ -9,8 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from locum.bridge.agents import private_locks
-from locum.bridge.system import files
+from locum.bridge.system import files, locks
 from locum.bridge.system.cache import digest
 
 log = logging.getLogger(__name__)
@@ -46,7 +45,7 @@ class Scratch:
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """Make the folders, and keep every server from expiring them."""
-        lock = private_locks.hold(self.path)
+        lock = locks.use_directory(self.path)
         try:
             for folder in (self.temp, self.cache, self.home):
                 files.make_private(folder)
@@ -54,7 +53,7 @@ class Scratch:
             os.utime(self.path)
             yield
         finally:
-            os.close(lock)
+            lock.release()
 
     def keep(self, text: str) -> Path:
         """A file that holds `text`, which no command can change."""
@@ -81,7 +80,7 @@ def expire(state_dir: Path, max_bytes: int = MAX_TOTAL_BYTES) -> None:
         size = _size(folder)
         if kept_bytes + size <= max_bytes and time.time() - last_used[folder] < MAX_IDLE_SECONDS:
             kept_bytes += size
-        elif private_locks.remove_if_unused(folder):
+        elif locks.remove_if_unused(folder):
             log.info("Deleted the sandbox's temp and cache in %r", str(folder))
 
 

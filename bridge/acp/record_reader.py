@@ -11,7 +11,7 @@ from typing import Any
 
 from locum.bridge.acp.signs import Sighting, recognise
 from locum.bridge.agents.launch import Launch
-from locum.bridge.style.answer_quirks import Record
+from locum.bridge.style.answer_quirks import RecordFile
 from locum.bridge.style.template import Expander
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ DATABASE_WAIT_SECONDS = 0.2
 class RecordReader:
     """Reads what one of an agent's files has gained about a session. A file that cannot be read gives no signs."""
 
-    def __init__(self, record: Record, *, pattern: str, session_id: str) -> None:
+    def __init__(self, record: RecordFile, *, pattern: str, session_id: str) -> None:
         self._record = record
         self._pattern = pattern
         self._session_id = session_id
