@@ -11,22 +11,28 @@ draft must apply with the right bytes. At the end no process may be left.
 """
 
 import re
-import socket
 import sys
 import time
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 
 import anyio
 import psutil
-from anyio import to_thread
 from checks import Tally, together
-from common import Report, agent_of, end, flags, harness, left_after, pinned, processes_of, require, scratch_user
+from common import (
+    Report,
+    agent_of,
+    end,
+    flags,
+    harness,
+    left_after,
+    pinned,
+    processes_of,
+    real_user,
+    require,
+)
 
-from locum.bridge.style.canaries import builtin_canaries
 from locum.server.audit.mock_model import script
-from locum.server.audit.mock_model.model import scripted_model
-from locum.server.audit.planting import plant
 
 STYLES = ["claude", "codex", "opencode-2"]
 TARGETS = ("top", "engine")
@@ -42,19 +48,6 @@ class Conversation:
     style: str
     mark: str
     last: harness.Result
-
-
-@asynccontextmanager
-async def user_with(styles):
-    bins = await to_thread.run_sync(pinned.bins)
-    async with scripted_model() as model:
-        with scratch_user() as user, socket.socket() as refusing:
-            planted = plant(user.home.parent, list(map(builtin_canaries, styles)), model.url, provider_only=True)
-            path = [*(str(bins[name]) for name in [*styles, "node"]), "/usr/bin", "/bin"]
-            refusing.bind(("127.0.0.1", 0))
-            proxy = {"HTTPS_PROXY": f"http://127.0.0.1:{refusing.getsockname()[1]}", "NO_PROXY": "127.0.0.1,localhost"}
-            user.env |= planted.env | proxy | {"PATH": ":".join(path)}
-            yield user, model
 
 
 class Trial:
@@ -153,7 +146,7 @@ class Trial:
 async def main(options):
     report = Report()
     tally = Tally(report)
-    async with user_with(options.styles) as (user, model):
+    async with real_user(*options.styles) as (user, model):
         gates = user.home.parent / "gates"
         gates.mkdir()
         agents = {agent_of(style): {} for style in options.styles}

@@ -26,7 +26,7 @@ OLDER = {
     "codex": "@agentclientprotocol/codex-acp@2.1.1",
     "gemini": "@google/gemini-cli@0.61.0",
 }
-NODE_MAJOR = 22
+NODE_MAJOR = max(loader.built_in()[name].install.node for name in STYLES)
 CONFORMANCE = "@modelcontextprotocol/conformance@0.1.16"
 CONFORMANCE_BIN = CACHE.directory / "conformance/node_modules/.bin/conformance"
 FILES_SERVER = "@modelcontextprotocol/server-filesystem@2026.8.31"
