@@ -1,5 +1,6 @@
 """Fixtures for all tests: made-up users, their servers, real agents and the scripted model."""
 
+import signal
 from functools import partial
 
 import pinned
@@ -14,6 +15,8 @@ from locum.server.audit.planting import plant
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# A shell's background job ignores SIGINT, and so would every command that the tests start.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

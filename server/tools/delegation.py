@@ -50,8 +50,8 @@ class AskAgent(Arguments):
 
 @tool(AskAgent, needs_roots=True, starts_agents=True, open_world=True)
 async def ask_agent(call: ToolCall, args: AskAgent) -> Reply:
-    """Give a task or question to another coding agent.
-    It sees only your prompt and the folder (files and git diff), not this chat.
+    """Give a task to another coding agent.
+    It sees only your prompt and the folder (with git), not this chat.
     """
     turn = await call.service.start(call.caller, args.to_request())
     call.follow(turn)
@@ -73,7 +73,7 @@ class GetAnswer(Arguments):
 
 @tool(GetAnswer, needs_roots=True, read_only=True)
 async def get_answer(call: ToolCall, args: GetAnswer) -> Reply:
-    """Wait for a running turn, or read on in a long answer. With no conversation, list the latest."""
+    """Wait for a turn, or read on in its answer. With no conversation, list the latest."""
     service = call.service
     if not args.conversation:
         if args.show != "answer":

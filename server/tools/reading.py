@@ -55,7 +55,7 @@ class SearchFiles(Arguments):
 
 @tool(SearchFiles, access="read", read_only=True)
 async def search_files(context: FolderContext, args: SearchFiles) -> Reply:
-    """List files matching glob (default all). With pattern, a regex, list matching lines, and `context` around."""
+    """List files matching glob (default all), or with pattern, a regex, their matching lines."""
     with _time_limit("Narrow `glob`, or simplify `pattern`."), starting_programs():
         text = await search(context.folder, context.env, glob=args.glob, pattern=args.pattern, context=args.context)
     context.observations.searched()

@@ -100,7 +100,7 @@ def _schema_for(tool: Tool, caller: Caller, agent_names: list[str]) -> JsonSchem
             properties["access"]["description"] = "default read; for more than these, the user must raise `allow`"
     if "draft" in properties and caller.is_sub_agent:
         del properties["draft"]
-        properties["cwd"]["description"] = "folder to share; default: yours"
+        properties["cwd"]["description"] = "default: your folder"
     return schema | {"properties": properties}
 
 

@@ -9,7 +9,7 @@ from habits import done
 pytestmark = [pytest.mark.anyio, pytest.mark.real]
 
 # These agents write a directory of the session's own into their system prompt, as docs/benchmarks.md says.
-NAME_THEIR_SESSION = {"copilot", "opencode-1", "opencode-2", "kilo"}
+NAME_THEIR_SESSION = {"copilot", "opencode-1", "opencode-2", "kilo", "pi"}
 SESSION_DIRECTORY = re.compile(r"/(sessions|session-state)/[\w-]+")
 
 
