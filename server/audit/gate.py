@@ -8,6 +8,7 @@ from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
 from locum.bridge.style import loader
 from locum.bridge.system.cache import Cache, digest, stamp
+from locum.bridge.system.imports import import_in_thread
 
 # Raise this when the audit learns a new check, so that earlier verdicts lapse.
 AUDIT_EDITION = 2
@@ -62,7 +63,8 @@ async def require_isolation(agent: Agent, reported: str | None, progress: Progre
 
 
 async def _audit(agent: Agent, version: str | None, cache: Cache) -> Verdict:
-    from locum.server.audit.run import run_audit  # The scripted model is slow to import, and seldom needed.
+    await import_in_thread("locum.server.audit.run")  # The scripted model is slow to import, and seldom needed.
+    from locum.server.audit.run import run_audit
 
     try:
         run = await run_audit(agent, cache, isolated=True)

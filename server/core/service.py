@@ -11,6 +11,7 @@ from anyio.abc import TaskGroup
 from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
+from locum.bridge.system.imports import import_in_thread
 from locum.server.core import lookup, stopping
 from locum.server.core.applying import Changes
 from locum.server.core.caller import Caller
@@ -73,7 +74,7 @@ class Service:
 
     async def start(self, caller: Caller, request: AskRequest, watcher: TurnWatcher | None = None) -> Turn:
         """Start a turn. It runs on, whatever becomes of the call."""
-        schema = await to_thread.run_sync(_read_schema, request.schema) if request.schema else None
+        schema = await _read_schema(request.schema) if request.schema else None
         if request.conversation:
             conversation = await self.find(caller, request.conversation)
             agent = self._agent_of(caller, conversation, request.agent)
@@ -265,10 +266,11 @@ class Service:
         return TurnResult(conversation, outcome, answer, json_answer=json_answer, awaits_apply=awaits_apply)
 
 
-def _read_schema(text: str) -> "AnswerSchema":
-    from locum.server.core.answer_schema import AnswerSchema  # jsonschema is slow to import, and seldom needed.
+async def _read_schema(text: str) -> "AnswerSchema":
+    await import_in_thread("locum.server.core.answer_schema")  # jsonschema is slow to import, and seldom needed.
+    from locum.server.core.answer_schema import AnswerSchema
 
-    return AnswerSchema(text)
+    return await to_thread.run_sync(AnswerSchema, text)
 
 
 def _new_conversation(caller: Caller, agent: ConfiguredAgent) -> Conversation:
