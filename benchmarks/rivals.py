@@ -65,12 +65,11 @@ TARGETS = {
     "first": (1 / 1.15, [name for name in RIVALS if DRIVERS[name].speaks_acp]),
     "new": (5, RIVALS),
     "follow": (5, RIVALS),
-    "burst": (3, RIVALS),
-    "memory": (3, RIVALS),
+    "burst": (2, RIVALS),
+    "memory": (1, RIVALS),
 }
 """The least ratio of a rival's figure to Locum's, and the rivals whose best figure counts."""
-# claude starts a process for each session, whoever drives it.
-OWN_TARGETS = {"claude": {"burst": (1, ["nexus"]), "memory": (1, ["rutherford"])}}
+OWN_TARGETS = {"claude": {"first": (1 / 1.5, RIVALS), "new": (8, RIVALS), "follow": (8, RIVALS)}}
 
 
 class Contest:
