@@ -67,7 +67,7 @@ def to_document(tree: ConversationTree) -> dict[str, Any]:
     }
 
 
-def show_trees(trees: list[ConversationTree], unapplied: Collection[str] = ()) -> None:
+def _show_trees(trees: list[ConversationTree], unapplied: Collection[str]) -> None:
     rows = (row for tree in trees for row in _rows(tree, unapplied))
     headings = ["agent", "id", "model", "prompt", "started", "time", "tokens", "status"]
     out_table(headings, rows, kept_whole={"agent", "id", "time", "tokens"})
@@ -79,7 +79,7 @@ async def _overview(stored: StoredConversations, limit: int, as_json: bool) -> N
     if as_json:
         out_json([to_document(tree) | {"unapplied_draft": tree.conversation.id in unapplied} for tree in trees])
     elif trees:
-        show_trees(trees, unapplied)
+        _show_trees(trees, unapplied)
     else:
         err("No conversations yet.")
 

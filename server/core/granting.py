@@ -29,10 +29,10 @@ async def decide_grant(
         request = replace(request, cwd=None)
     elif request.cwd and conversation.folder and str(enter(caller.roots, request.cwd).origin) != conversation.folder:
         raise _keeps_its_folder(conversation)
-    cwd = conversation.folder or request.cwd
     if access == "none" and not request.draft:
         return caller.resolve_folder(request.cwd, access)
 
+    cwd = conversation.folder or request.cwd
     if caller.draft:
         return _beneath_a_draft(caller, conversation, cwd, access)
     if conversation.draft not in (None, conversation.id):

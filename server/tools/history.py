@@ -4,7 +4,7 @@ from typing import Any
 
 from locum.server.store.records import ByteRange, Conversation, ConversationTree, Excerpt, Exchange, Status
 from locum.server.tools.changes import NO_CHANGES
-from locum.server.tools.next_calls import spell_call
+from locum.server.tools.next_calls import to_read_on
 from locum.server.tools.paging import to_page
 from locum.server.tools.replies import Reply, headline
 from locum.server.tools.transcript import age, one_line, transcript
@@ -32,8 +32,7 @@ def _render_page(conversation: Conversation, status: Status, show: str, excerpt:
         meta["draft"] = True
     header = [headline(meta)]
     if page.next_offset:
-        call = spell_call("get_answer", conversation=conversation.id, show=show, offset=page.next_offset)
-        header.append(f"next: {call} for the rest of these {page.total} bytes")
+        header.append(f"next: {to_read_on(conversation.id, page, show=show)}")
         meta["next_offset"] = page.next_offset
     return Reply(header, page.text, meta)
 

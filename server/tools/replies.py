@@ -13,7 +13,7 @@ from locum.server.core.requests import TurnResult
 from locum.server.core.turn import Turn
 from locum.server.store.records import Outcome
 from locum.server.tools import receipts
-from locum.server.tools.next_calls import Reader, spell_call, to_apply, to_see_diff
+from locum.server.tools.next_calls import Reader, spell_call, to_apply, to_read_on, to_see_diff
 from locum.server.tools.paging import Page, to_page
 from locum.server.tools.transcript import describe_usage, step_line
 
@@ -139,8 +139,7 @@ def _turn_header(result: TurnResult, page: Page, meta: dict[str, Any], reader: R
     elif outcome.cause:
         header.append(f"reason: {outcome.cause}")
     if page.next_offset:
-        call = spell_call("get_answer", conversation=conversation, offset=page.next_offset)
-        header.append(f"next: {call} for the rest of these {page.total} bytes")
+        header.append(f"next: {to_read_on(conversation, page)}")
     if outcome.receipt:
         header.append(f"saw: {receipts.describe(outcome.receipt)}")
     if outcome.access != "read":  # Otherwise these are the changes of a draft, which the turn only read.

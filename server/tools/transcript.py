@@ -42,7 +42,10 @@ def age(moment: float) -> str:
 
 
 def transcript(exchanges: list[Exchange]) -> str:
-    return "\n".join("\n".join(_turn_lines(count, each)) + "\n" for count, each in enumerate(exchanges, 1))
+    turns = []
+    for count, exchange in enumerate(exchanges, 1):
+        turns.append("".join(f"{line}\n" for line in _turn_lines(count, exchange)))
+    return "\n".join(turns)
 
 
 def _turn_lines(count: int, exchange: Exchange) -> Iterator[str]:

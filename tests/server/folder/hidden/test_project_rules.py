@@ -228,13 +228,8 @@ LINES = st.lists(st.sampled_from(["*", "*.json", "!*/", "a", "/b", "b/", "!a", "
 
 
 @pytest.fixture(scope="module")
-def repository(tmp_path_factory):
-    top = tmp_path_factory.mktemp("ignores")
-    subprocess.run(["git", "init", "-q", top], check=True, env={"PATH": os.environ["PATH"]})
-    for name in TREE:
-        (top / name).parent.mkdir(parents=True, exist_ok=True)
-        (top / name).touch()
-    return top
+def repository(repository_of):
+    return repository_of(TREE)
 
 
 @settings(derandomize=True, max_examples=100, deadline=None)

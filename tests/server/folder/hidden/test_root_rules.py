@@ -19,13 +19,8 @@ PATTERNS = st.tuples(
 
 
 @pytest.fixture(scope="module")
-def repository(tmp_path_factory):
-    top = tmp_path_factory.mktemp("patterns")
-    subprocess.run(["git", "init", "-q", top], check=True, env={"PATH": os.environ["PATH"]})
-    for name in TREE:
-        (top / name).parent.mkdir(parents=True, exist_ok=True)
-        (top / name).touch()
-    return top
+def repository(repository_of):
+    return repository_of(TREE)
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)
