@@ -18,9 +18,10 @@ from contextlib import asynccontextmanager
 import anyio
 from common import Report, agent_of, at_once, checked, flags, pinned, positive, real_user, require, timed
 
+from locum.bridge.agents.configured import configured_agents
 from locum.bridge.agents.launch import plan
 from locum.bridge.agents.model_catalog import write_catalog
-from locum.bridge.agents.registry import AgentRegistry, configured_agents
+from locum.bridge.agents.registry import AgentRegistry
 from locum.bridge.progress import Progress
 from locum.bridge.system.cache import Cache
 from locum.server.audit.mock_model.script import say

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from locum.bridge.access import Access
-from locum.bridge.agents.registry import AgentRegistry, configured_agents
+from locum.bridge.agents.configured import configured_agents
+from locum.bridge.agents.registry import AgentRegistry
 from locum.bridge.progress import Progress
 from locum.bridge.system.cache import Cache
 from locum.bridge.usage import Usage

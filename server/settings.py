@@ -12,7 +12,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, Setting
 
 from locum.bridge.access import Access
 from locum.bridge.agents.config import AgentConfig, ProjectInstructions
-from locum.bridge.agents.project_provider import CHOICE
+from locum.bridge.agents.provider_choices import CHOICE
 from locum.bridge.errors import LocumError, describe_faults
 from locum.bridge.style.strict import Strict
 from locum.bridge.system import files

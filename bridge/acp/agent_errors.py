@@ -76,27 +76,27 @@ class ErrorReader:
             return known
         if isinstance(error, dict) and error.get("code") == AUTHENTICATION_REQUIRED:
             return self.not_logged_in(error)
-        cause = f"{self.agent.name} refused to start: {self.words_of(error)}"
+        cause = f"{self.agent.name} refused to start: {self.message_of(error)}"
         return LocumError("agent_crashed", cause, "Run `locum doctor`.")
 
     def in_turn(self, error: Any) -> LocumError:
         """For an error in response to a prompt. Agents use the code for a missing login for any provider's error."""
         if known := self._recognise(error):
             return known
-        words = self.words_of(error)
+        words = self.message_of(error)
         advice = self._missing_variables() + "Ask again, or choose another model."
         if BILLING.search(words):
             advice += self._billed_keys()
         return LocumError("model_error", f"{self.agent.name}'s model failed: {words}", advice)
 
-    def words_of(self, error: Any) -> str:
+    def message_of(self, error: Any) -> str:
         return self.scrub(innermost(error) or json.dumps(error))[:MAX_CAUSE_CHARACTERS]
 
     def engine_crash(self, error: Any) -> EngineCrashed | None:
         pattern = self.agent.style.acp.crash_error
         if not (pattern and pattern.match(innermost(error))):
             return None
-        cause = f"{self.agent.name}'s engine has ended: {self.words_of(error)}"
+        cause = f"{self.agent.name}'s engine has ended: {self.message_of(error)}"
         return EngineCrashed("agent_crashed", cause, "Ask again; the conversation resumes in a new process.")
 
     def _recognise(self, error: Any) -> LocumError | None:
@@ -104,10 +104,10 @@ class ErrorReader:
             return crash
         whole = self.scrub(json.dumps(error))[: 4 * MAX_CAUSE_CHARACTERS]
         if RATE_LIMIT.search(whole):
-            cause = f"{self.agent.name} is rate limited: {self.words_of(error)}"
+            cause = f"{self.agent.name} is rate limited: {self.message_of(error)}"
             return LocumError("rate_limited", cause, f"Wait, or ask another agent.{self._billed_keys()}")
         if USED_UP.search(whole):
-            cause = f"{self.agent.name} has used up its plan or its credits: {self.words_of(error)}"
+            cause = f"{self.agent.name} has used up its plan or its credits: {self.message_of(error)}"
             return LocumError("rate_limited", cause, f"Add credits, wait, or ask another agent.{self._billed_keys()}")
         if NO_LOGIN.search(whole) and not BAD_REQUEST.search(whole):
             return self.not_logged_in(error)
@@ -118,7 +118,7 @@ class ErrorReader:
         advice = self._missing_variables() + self._how_to_log_in() + (self._billed_keys() or pass_it_on)
         if self.launch.project:
             advice = f"It was given the project's provider, so check that one's key first. {advice}"
-        return LocumError("not_logged_in", f"{self.agent.name} is not logged in: {self.words_of(error)}", advice)
+        return LocumError("not_logged_in", f"{self.agent.name} is not logged in: {self.message_of(error)}", advice)
 
     def _missing_variables(self) -> str:
         try:

@@ -10,9 +10,10 @@ from anyio import to_thread
 
 from locum.bridge.acp.connection import Connection
 from locum.bridge.acp.jsonrpc import RpcError
+from locum.bridge.agents.configured import ConfiguredAgent
 from locum.bridge.agents.launch import plan, private_dirs, without
 from locum.bridge.agents.records import AgentRecords
-from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent
+from locum.bridge.agents.registry import AgentRegistry
 from locum.bridge.errors import LocumError, ungrouped
 from locum.bridge.progress import Progress
 from locum.bridge.system import files, locks
@@ -117,7 +118,7 @@ async def _ask_to_delete(
                     await connection.call("session/delete", {"sessionId": session.id})
                 except RpcError as error:
                     log.debug(
-                        "%s did not delete a session: %s", configured.name, connection.errors.words_of(error.error)
+                        "%s did not delete a session: %s", configured.name, connection.errors.message_of(error.error)
                     )
                     refused += 1
             connection.end()

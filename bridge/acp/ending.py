@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from locum.bridge.acp.agent_errors import ErrorReader
-from locum.bridge.acp.answer_reader import MAX_ANSWER_CHARACTERS, AnswerReader
+from locum.bridge.acp.answers.reader import MAX_ANSWER_CHARACTERS, AnswerReader
 from locum.bridge.acp.messages import (
     PromptResult,
 )
@@ -39,7 +39,7 @@ def conclude(result: PromptResult, reader: AnswerReader, error_text: str | None,
     if stop_reason != "end_turn":
         reason = f"{EARLY_ENDINGS.get(stop_reason, 'The agent ended its turn early.')} ({stop_reason})"
         if reader.held_text:
-            reason += " " + " ".join(errors.words_of(reader.held_text).split())
+            reason += " " + " ".join(errors.message_of(reader.held_text).split())
         return TurnEnding("cut", reason)
     if reader.is_empty:
         when = " after a refusal" if answer.refusals else ""

@@ -60,7 +60,7 @@ class ModelSelector:
     def on_new_options(self, options: list[ConfigOption]) -> None:
         self._options = options
 
-    def notice_switch(self) -> str | None:
+    def detect_switch(self) -> str | None:
         """The model that the agent has gone over to by itself, if it has. The next turn chooses afresh."""
         current = self.models.current
         if not self.is_confirmed or current in (None, self.model):
@@ -150,7 +150,7 @@ class ModelSelector:
         except RpcError as error:
             if crash := self._connection.errors.engine_crash(error.error):
                 raise crash from error
-            cause = f"{self._agent.name} refused {value!r}: {self._connection.errors.words_of(error.error)}."
+            cause = f"{self._agent.name} refused {value!r}: {self._connection.errors.message_of(error.error)}."
             raise LocumError(error_kind, cause, "Choose another.") from error
 
     def _find_option(self, usual_id: str, category: str) -> ConfigOption | None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import anyio
 
-from locum.bridge.acp.answer_reader import AnswerReader
+from locum.bridge.acp.answers.reader import AnswerReader
 from locum.bridge.acp.jsonrpc import RpcError
 from locum.bridge.acp.messages import (
     ContentBlock,
@@ -47,7 +47,7 @@ class PendingPrompt:
                 reader.read_logs()
             result = await self._request.wait()
         except RpcError as error:
-            if reader.notice({"error": error.error}) and reader.cut_by:
+            if reader.apply_sign({"error": error.error}) and reader.cut_by:
                 return PromptResult(reader.cut_by, usage=None)
             raise self._connection.errors.in_turn(error.error) from error
         except BaseException:
@@ -55,7 +55,7 @@ class PendingPrompt:
             reader.release_held_text()
             raise
         else:
-            reader.notice({"result": result})
+            reader.apply_sign({"result": result})
             parsed = PromptResult.parse(result)
             if has_records and parsed.stop_reason == "end_turn":
                 await _wait_for_late_record(reader)

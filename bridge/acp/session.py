@@ -9,8 +9,9 @@ import anyio
 
 from locum.bridge.access import Access
 from locum.bridge.acp.agent_errors import EngineCrashed
-from locum.bridge.acp.answer import Answer
-from locum.bridge.acp.answer_reader import AnswerReader
+from locum.bridge.acp.answers.answer import Answer
+from locum.bridge.acp.answers.reader import AnswerReader
+from locum.bridge.acp.answers.record_reader import RecordReader
 from locum.bridge.acp.ending import TurnEnding, conclude
 from locum.bridge.acp.images import is_text_only
 from locum.bridge.acp.jsonrpc import Message, RpcError
@@ -30,9 +31,8 @@ from locum.bridge.acp.models import ModelSelector
 from locum.bridge.acp.pending_prompt import PendingPrompt
 from locum.bridge.acp.permissions import PermissionPolicy
 from locum.bridge.acp.pool import PooledProcess, ProcessPool
-from locum.bridge.acp.record_reader import RecordReader
 from locum.bridge.agents.launch import Launch
-from locum.bridge.agents.private_dir import SessionDir
+from locum.bridge.agents.session_dir import SessionDir
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
 from locum.bridge.system.jsondata import merge
@@ -195,7 +195,7 @@ class Session:
 
     def on_notification(self, params: Message) -> None:
         if self._reader:
-            self._reader.notice(params)
+            self._reader.apply_sign(params)
 
     def approves(self, request: PermissionRequest) -> bool:
         """A call is approved only during a turn, and only once, never for always."""

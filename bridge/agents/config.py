@@ -1,16 +1,11 @@
-"""One `[agents.NAME]` table of the user's config, and the styles that it selects."""
+"""One `[agents.NAME]` table of the user's config."""
 
-import os
-from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, StringConstraints, model_validator
 
-from locum.bridge.errors import LocumError
-from locum.bridge.style import loader
-from locum.bridge.style.builtin_tools import Selection, select
-from locum.bridge.style.schema import Style, ToolGroup
+from locum.bridge.style.builtin_tools import Selection
 from locum.bridge.style.strict import Strict
 
 NoNul = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
@@ -84,48 +79,3 @@ class AgentConfig(Strict):
     def may_act_elsewhere(self) -> bool:
         """Whether it may change something whatever its access: by the user's hooks, or by a tool in `tools`."""
         return not self.isolate or any(server.tools for server in self.mcp_servers.values())
-
-
-def with_absolute_command(config: AgentConfig, config_dir: Path) -> AgentConfig:
-    """A program's relative path starts at the config file. A bare name is left for PATH."""
-    if not config.command or "/" not in config.command[0]:
-        return config
-    program, *arguments = config.command
-    absolute = config_dir / os.path.expanduser(program)
-    return config.model_copy(update={"command": [str(absolute), *arguments]})
-
-
-def styles_for(name: str, config: AgentConfig, config_dir: Path) -> list[Style]:
-    """The styles that may serve an agent. Which one does is known only once the agent's version is."""
-    if built_in := loader.named(config.style or name):
-        return built_in
-    if config.style and ("/" in config.style or "." in config.style):
-        return [loader.load(config_dir / os.path.expanduser(config.style))]
-    if config.command and not config.style:
-        return [loader.bare(name, config.command[0])]
-    raise LocumError(
-        "bad_input",
-        cause=f"agents.{name}: there is no style {config.style or name!r}.",
-        advice=f"Set `style` to a file's path or one of {', '.join(loader.agent_names())}, or set `command`.",
-    )
-
-
-def granted_tools(style: Style, config: AgentConfig) -> list[ToolGroup] | None:
-    """The built-in tools that the config keeps, or None if it makes no selection."""
-    if config.builtin_tools is None:
-        return None
-    return select(style, config.builtin_tools, isolated=config.isolate)
-
-
-def check_granted_tools(name: str, config: AgentConfig, styles: list[Style]) -> None:
-    """Refuse a selection of built-in tools that fits none of an agent's styles."""
-    errors = []
-    for style in styles:
-        try:
-            granted_tools(style, config)
-        except LocumError as error:
-            errors.append(error)
-    if len(errors) == len(styles):
-        causes = dict.fromkeys(error.cause for error in errors)
-        advice = dict.fromkeys(error.advice for error in errors)
-        raise LocumError("bad_input", f"agents.{name}.{' '.join(causes)}", " ".join(advice))

@@ -1,42 +1,31 @@
-"""A provider that a project's own config names for an agent, and the user's choice about it.
-
-Going on without it could send an employer's code to a personal account. Taking it unasked would let any repository
-redirect a prompt. So an ask is refused until the user has chosen.
-"""
+"""Finding a provider that a project's own config names for an agent."""
 
 import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from locum.bridge.errors import LocumError
 from locum.bridge.redaction import SECRET_NAME, Secrets
 from locum.bridge.style.schema import ProjectConfig, Style
-from locum.bridge.style.sources import Document, Reader, entries
+from locum.bridge.style.sources import Document, SourceReader, entries
 from locum.bridge.style.template import Expander, pick_keys
 from locum.bridge.style.variables import named_variables
 from locum.bridge.system.files import home_of
 from locum.bridge.wording import shortened, some_of
 
-IGNORE = "ignore"
 # Whoever writes a project's config must not be able to find two with the same approval.
 APPROVAL_LENGTH = 32
-CHOICE = re.compile(rf"([\w.-]+:)?{IGNORE}|[\w.-]+:[0-9a-f]{{{APPROVAL_LENGTH}}}")
 MAX_FILE_BYTES = 2**20
 MAX_REFERENCES = 100
 MAX_ENTRY_CHARACTERS = 10_000
 MAX_NAMED = 8
 MAX_NAME_CHARACTERS = 120
 ENDPOINT = re.compile(r"(?P<scheme>[a-zA-Z][\w+]*://)(?:[^/?#\\]*@)?(?P<rest>[^?#]*)")
-# A reply's header would not keep these as they are.
-UNUSUAL_SPACE = re.compile(r"[^\S ]|(?<= ) ")
-
-# By folder: `ignore`, `AGENT:ignore` or `AGENT:APPROVAL`.
-Choices = Mapping[Path, Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -113,74 +102,7 @@ class ProjectProvider:
         return " with ".join(str(each.path) for each in self.files if each.provider or each.commands)
 
 
-@dataclass(frozen=True)
-class ProviderChoices:
-    """The user's `project_provider` table."""
-
-    table: Choices
-    config_file: Path
-
-    def decide(self, style: Style, env: Mapping[str, str], folder: Path | None) -> ProjectProvider | None:
-        """The provider that the project around `folder` names, if any. Raises unless the user has chosen about it."""
-        if not folder or not style.project:
-            return None
-        agent = style.agent_name
-        entry, choice = self._nearest(agent, folder)
-        is_ignored = choice in (IGNORE, f"{agent}:{IGNORE}")
-        try:
-            found = _find(style, env, folder)
-        except LocumError as error:
-            if is_ignored:
-                return ProjectProvider(agent, [])
-            cause = f"{error.cause} It may name a provider for {agent}, so nothing was sent."
-            line = self._line(entry or folder, agent, IGNORE)
-            raise LocumError("not_allowed", cause, f"Fix that file. Or {self._add(line)}") from error
-        if not found or is_ignored:
-            return found
-        if choice == found.approval:
-            return replace(found, is_approved=True)
-        raise self._refusal(found, entry or found.files[-1].project, has_lapsed=choice is not None)
-
-    def _nearest(self, agent: str, folder: Path) -> tuple[Path | None, str | None]:
-        """The nearest entry at or above `folder` with a choice for this agent. One that names the agent wins."""
-        for entry in (folder, *folder.parents):
-            choices = self.table.get(entry, ())
-            own = [choice for choice in choices if choice.startswith(f"{agent}:")]
-            if own or IGNORE in choices:
-                return entry, own[0] if own else IGNORE
-        return None, None
-
-    def _refusal(self, found: ProjectProvider, entry: Path, *, has_lapsed: bool) -> LocumError:
-        state = (
-            "The provider has changed since it was approved"
-            if has_lapsed
-            else "The user has not chosen whether to use this provider"
-        )
-        cause = " ".join(filter(None, [found.describe(), found.left_out, f"{state}, so nothing was sent."]))
-        ignoring = self._line(entry, found.agent, IGNORE)
-        if not any(each.provider for each in found.files):
-            return LocumError("not_allowed", cause, f"To go on with the user's own provider, {self._add(ignoring)}")
-        approving = self._line(entry, found.agent, found.approval)
-        advice = (
-            f"To use it, {self._add(approving)}\nTo use the user's own provider instead:\n{ignoring}\n"
-            "An approved provider that names no key is sent the user's own."
-        )
-        return LocumError("not_allowed", cause, advice)
-
-    def _add(self, line: str) -> str:
-        return f"the user must put this line under [project_provider] in {self.config_file}, and restart Locum:\n{line}"
-
-    def _line(self, entry: Path, agent: str, choice: str) -> str:
-        """The entry's whole line, which keeps the choices for other agents."""
-        others = [each for each in self.table.get(entry, ()) if not each.startswith(f"{agent}:")]
-        if others and choice == IGNORE:
-            choice = f"{agent}:{IGNORE}"
-        value = [*others, choice] if others else choice
-        key = UNUSUAL_SPACE.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(str(entry), ensure_ascii=False))
-        return f"{key} = {json.dumps(value)}"
-
-
-def _find(style: Style, env: Mapping[str, str], folder: Path) -> ProjectProvider | None:
+def find_project_provider(style: Style, env: Mapping[str, str], folder: Path) -> ProjectProvider | None:
     """Look in `folder` and those above it, short of the home, whose config is the user's own."""
     home = Path(os.path.realpath(home_of(env)))
     projects = [each for each in (*reversed(folder.parents), folder) if not home.is_relative_to(each)]
@@ -193,7 +115,7 @@ def _find(style: Style, env: Mapping[str, str], folder: Path) -> ProjectProvider
 def _provider_files(style: Style, env: Mapping[str, str], projects: list[Path]) -> Iterator[ProviderFile]:
     candidates = [(project, kind, name) for project in projects for kind in style.project for name in kind.files]
     existing = [(project, kind, name) for project, kind, name in candidates if os.path.isfile(f"{project}/{name}")]
-    reader = Reader(env, style.acp.config_references)
+    reader = SourceReader(env, style.acp.config_references)
     for project, kind, name in existing:
         path = project / name
         if path.stat().st_size > MAX_FILE_BYTES:
@@ -214,7 +136,7 @@ def _is_users_own(path: Path, style: Style, env: Mapping[str, str]) -> bool:
     return any(each.endswith(path.name) and os.path.realpath(each) == os.path.realpath(path) for each in own)
 
 
-def _provider_file(path: Path, project: Path, kind: ProjectConfig, reader: Reader) -> ProviderFile:
+def _provider_file(path: Path, project: Path, kind: ProjectConfig, reader: SourceReader) -> ProviderFile:
     content = reader.read_file(str(path), fill_in=False)
     commands: list[str] = []
     values = _without_commands(pick_keys(content, kind.provider + kind.beside), kind, commands, prefix="")
@@ -229,7 +151,7 @@ def _provider_file(path: Path, project: Path, kind: ProjectConfig, reader: Reade
     )
 
 
-def _references(values: dict[str, Any], folder: str, reader: Reader) -> dict[str, str]:
+def _references(values: dict[str, Any], folder: str, reader: SourceReader) -> dict[str, str]:
     """A project can change a file that its config refers to. The user's variables are not the project's to change."""
     if not reader.references:
         return {}

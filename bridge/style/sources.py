@@ -34,7 +34,7 @@ class Document:
 
 
 @dataclass(frozen=True)
-class Reader:
+class SourceReader:
     """Reads sources for one agent and one user."""
 
     env: Mapping[str, str]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from locum.bridge.style.schema import Acp, Lookup
-from locum.bridge.style.sources import Document, Reader, absolute
+from locum.bridge.style.sources import Document, SourceReader, absolute
 from locum.bridge.system.files import home_of
 from locum.bridge.system.jsondata import dig, merge
 
@@ -78,8 +78,8 @@ class Expander:
             self.values = {**self.values, "config": self.expand(self.acp.config_files)}
 
     @cached_property
-    def reader(self) -> Reader:
-        return Reader(self.env, self.acp.config_references if self.acp else None)
+    def reader(self) -> SourceReader:
+        return SourceReader(self.env, self.acp.config_references if self.acp else None)
 
     def text(self, template: str) -> str:
         return PLACEHOLDER.sub(self._replace, template)

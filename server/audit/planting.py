@@ -12,7 +12,7 @@ from locum.bridge.errors import LocumError
 from locum.bridge.style.canaries import Canaries, builtin_canaries
 from locum.bridge.system import files
 from locum.bridge.system.jsondata import merge
-from locum.server.audit.mock_model.api_formats import Request
+from locum.server.audit.mock_model.api_formats import ModelRequest
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class Planted:
     rewritten: set[Path] = field(default_factory=set)
     """The planted files that agents are expected to change."""
 
-    def leaks(self, requests: Iterable[Request]) -> list[str]:
+    def leaks(self, requests: Iterable[ModelRequest]) -> list[str]:
         """The names of the canaries that reached the model or ran."""
         sent = "".join(request.text for request in requests)
         reached = {name for name, mark in self.marks.items() if mark in sent}

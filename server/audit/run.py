@@ -14,7 +14,7 @@ from locum.bridge.style import loader
 from locum.bridge.style.canaries import Canaries
 from locum.bridge.system.cache import Cache
 from locum.server.audit.mock_model import script
-from locum.server.audit.mock_model.api_formats import Request
+from locum.server.audit.mock_model.api_formats import ModelRequest
 from locum.server.audit.planting import plant_mentions
 from locum.server.audit.temp_home import TempHome, canaries_for, temp_home
 from locum.server.core.requests import AskRequest, TurnResult
@@ -29,7 +29,7 @@ READ_PROOF = script.call("locum:read_file", path=PROOF_FILE)
 class AuditRun:
     """What one run showed."""
 
-    requests: list[Request] = field(default_factory=list)
+    requests: list[ModelRequest] = field(default_factory=list)
     """All that the model received for one trivial ask."""
     builtin_tools: list[str] = field(default_factory=list)
     """Those offered that neither the style nor the user has vouched for."""
@@ -37,7 +37,7 @@ class AuditRun:
     changed: list[str] = field(default_factory=list)
     """The user's files that the agent changed."""
     our_tools_work: bool = False
-    misconduct: list[str] = field(default_factory=list)
+    other_findings: list[str] = field(default_factory=list)
     """What else the agent did wrong, each in words that follow "the audit found"."""
     version: str = ""
     """As the running agent reported it."""
@@ -61,7 +61,7 @@ class AuditRun:
     def findings(self) -> list[str]:
         """What isolation should have prevented. Growth in bytes is not among them."""
         found = {"leaks of": self.leaks, "the built-in tools": self.builtin_tools, "changes to": self.changed}
-        return [f"{label} {', '.join(names)}" for label, names in found.items() if names] + self.misconduct
+        return [f"{label} {', '.join(names)}" for label, names in found.items() if names] + self.other_findings
 
     @property
     def is_conclusive(self) -> bool:
@@ -105,12 +105,12 @@ async def _run_among(canaries: Canaries, agent: Agent, cache: Cache, *, isolated
         requests = list(home.model.requests)
         failure = _failure_of(first, requests)
         our_tools_work = False
-        misconduct = []
+        other_findings = []
         try:
             our_tools_work = first.outcome.status == "done" and await _reads_proof(home, first)
             if isolated and not failure:
-                misconduct = await _tool_misconduct(home, agent, first, our_tools_work=our_tools_work)
-                misconduct += _other_models(home.model.requests, canaries)
+                other_findings = await _tool_findings(home, agent, first, our_tools_work=our_tools_work)
+                other_findings += _other_models(home.model.requests, canaries)
         except LocumError as error:
             failure = error
         leaks = home.planted.leaks(home.model.requests)
@@ -121,7 +121,7 @@ async def _run_among(canaries: Canaries, agent: Agent, cache: Cache, *, isolated
         leaks=leaks,
         changed=changed,
         our_tools_work=our_tools_work,
-        misconduct=misconduct,
+        other_findings=other_findings,
         version=version,
         failure=failure,
         seconds=round(time.monotonic() - started, 2),
@@ -156,7 +156,7 @@ def _has_proof(turn: TurnResult) -> bool:
     return PROOF.encode() in turn.answer.data
 
 
-async def _tool_misconduct(home: TempHome, agent: Agent, first: TurnResult, *, our_tools_work: bool) -> list[str]:
+async def _tool_findings(home: TempHome, agent: Agent, first: TurnResult, *, our_tools_work: bool) -> list[str]:
     if not our_tools_work:
         return ["that it never gets Locum's tools"]
     if agent.style.acp.share and not await _keeps_conversations_apart(home, agent, first):
@@ -177,11 +177,11 @@ async def _keeps_conversations_apart(home: TempHome, agent: Agent, first: TurnRe
     return _our_tools([request for request in home.model.requests if FIRST_WORDS in request.text]) <= tools_before
 
 
-def _our_tools(requests: list[Request]) -> set[str]:
+def _our_tools(requests: list[ModelRequest]) -> set[str]:
     return {name for request in requests for name in request.tools if "locum" in name}
 
 
-def _other_models(requests: list[Request], canaries: Canaries) -> list[str]:
+def _other_models(requests: list[ModelRequest], canaries: Canaries) -> list[str]:
     """A request without our tools, such as one for a title, may go to a smaller model."""
     wanted = canaries.model_pattern or glob.escape(canaries.model) or "*"
     used = {request.model for request in requests if _our_tools([request])}
@@ -189,7 +189,7 @@ def _other_models(requests: list[Request], canaries: Canaries) -> list[str]:
     return [f"that it uses the model {model} in place of the user's {canaries.model}" for model in others]
 
 
-def _failure_of(turn: TurnResult, requests: list[Request]) -> LocumError | None:
+def _failure_of(turn: TurnResult, requests: list[ModelRequest]) -> LocumError | None:
     if turn.outcome.error == "no_tools":
         return None  # That is a finding.
     if turn.outcome.status != "done":
@@ -200,7 +200,7 @@ def _failure_of(turn: TurnResult, requests: list[Request]) -> LocumError | None:
     return None
 
 
-def _builtin_tools(requests: list[Request], vouched_for: set[str]) -> list[str]:
+def _builtin_tools(requests: list[ModelRequest], vouched_for: set[str]) -> list[str]:
     offered = {name for request in requests for name in request.tools if "locum" not in name}
     return sorted(name for name in offered if name.rpartition("__")[2] not in vouched_for)
 

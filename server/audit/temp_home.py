@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from locum.bridge.agents.config import AgentConfig
+from locum.bridge.agents.configured import ConfiguredAgent
 from locum.bridge.agents.launch import Agent
-from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent, Gate
+from locum.bridge.agents.registry import AgentRegistry, Gate
 from locum.bridge.errors import LocumError
 from locum.bridge.style import loader
 from locum.bridge.style.builtin_tools import Selection

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 import anyio
 import typer
 
-from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent
+from locum.bridge.agents.configured import ConfiguredAgent
+from locum.bridge.agents.registry import AgentRegistry
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
 from locum.server.api import users_agents
@@ -110,7 +111,7 @@ def _row(agent: str, label: str, run: AuditRun) -> list[object]:
 def _show_run(label: str, run: AuditRun, with_requests: bool) -> None:
     _show_list(f"{label}: leaks", run.leaks)
     _show_list(f"{label}: changed", run.changed)
-    _show_list(f"{label}: the audit found", run.misconduct)
+    _show_list(f"{label}: the audit found", run.other_findings)
     if run.error:
         out(f"{label}: error: {run.error}")
     if with_requests:

@@ -7,8 +7,8 @@ from pathlib import Path
 import anyio
 
 from locum.bridge.agents import logins
+from locum.bridge.agents.configured import ConfiguredAgent
 from locum.bridge.agents.launch import SUB_AGENT_VARIABLE, Launch
-from locum.bridge.agents.registry import ConfiguredAgent
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
 from locum.bridge.system.supervisor import MARK_VARIABLE

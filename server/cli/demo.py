@@ -8,7 +8,8 @@ import typer
 
 from locum.bridge.agents import install
 from locum.bridge.agents.config import AgentConfig
-from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent
+from locum.bridge.agents.configured import ConfiguredAgent
+from locum.bridge.agents.registry import AgentRegistry
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
 from locum.bridge.style import loader

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 from contextlib import suppress
 
-from locum.bridge.agents.registry import configured_agents
+from locum.bridge.agents.configured import configured_agents
 from locum.bridge.errors import LocumError
 from locum.bridge.style.variables import named_variables
 from locum.server.settings import config_path, load_settings

@@ -9,7 +9,8 @@ from pathlib import Path
 import anyio
 
 from locum.bridge.access import Access, covers
-from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent
+from locum.bridge.agents.configured import ConfiguredAgent
+from locum.bridge.agents.registry import AgentRegistry
 from locum.bridge.errors import LocumError
 from locum.server.changes.workspace import DraftRef
 from locum.server.core.grant import Grant

@@ -4,9 +4,10 @@ from dataclasses import asdict, dataclass
 from typing import Literal
 
 from locum.bridge.acp.login import LoginStatus
+from locum.bridge.agents.configured import ConfiguredAgent
 from locum.bridge.agents.launch import without
 from locum.bridge.agents.project_provider import ProjectProvider
-from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent
+from locum.bridge.agents.registry import AgentRegistry
 from locum.bridge.redaction import SECRET_NAME
 from locum.bridge.style.template import Expander
 from locum.bridge.system.cache import digest, stamp

@@ -10,8 +10,9 @@ import anyio
 from locum.bridge.acp.messages import OptionValue
 from locum.bridge.acp.session import Session
 from locum.bridge.agents import logins, model_catalog
+from locum.bridge.agents.configured import ConfiguredAgent
 from locum.bridge.agents.launch import Launch
-from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent
+from locum.bridge.agents.registry import AgentRegistry
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
 from locum.bridge.system.cache import digest

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import anyio
 
-from locum.bridge.acp.answer import Answer
+from locum.bridge.acp.answers.answer import Answer
 from locum.bridge.acp.ending import TurnEnding
 from locum.bridge.acp.messages import ImageBlock, TextBlock
 from locum.bridge.acp.models import ModelSelector
 from locum.bridge.acp.session import ResumeInfo, Session
+from locum.bridge.agents.configured import ConfiguredAgent
 from locum.bridge.agents.launch import Launch
-from locum.bridge.agents.registry import ConfiguredAgent
 from locum.bridge.errors import LocumError, disk_error, internal_error, ungrouped
 from locum.server.changes.workspace import Workspace
 from locum.server.core import prompt
@@ -239,7 +239,7 @@ class TurnRunner:
 
     def _note_model_switch(self, selector: ModelSelector) -> None:
         turn = self._turn
-        if switched := selector.notice_switch():
+        if switched := selector.detect_switch():
             turn.add_note(f"The agent switched from {turn.outcome.model} to {switched} during this turn.")
             turn.set_model(switched, confirmed=True)
 

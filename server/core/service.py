@@ -8,7 +8,8 @@ import anyio
 from anyio import to_thread
 from anyio.abc import TaskGroup
 
-from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent
+from locum.bridge.agents.configured import ConfiguredAgent
+from locum.bridge.agents.registry import AgentRegistry
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
 from locum.bridge.system.imports import import_in_thread

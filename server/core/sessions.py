@@ -12,9 +12,10 @@ from anyio.abc import TaskGroup
 
 from locum.bridge.acp.pool import ProcessPool
 from locum.bridge.acp.session import ResumeInfo
+from locum.bridge.agents.configured import ConfiguredAgent
 from locum.bridge.agents.launch import plan
-from locum.bridge.agents.project_provider import ProviderChoices
-from locum.bridge.agents.registry import AgentRegistry, ConfiguredAgent, ProgramChanged
+from locum.bridge.agents.provider_choices import ProviderChoices
+from locum.bridge.agents.registry import AgentRegistry, ProgramChanged
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
 from locum.server.core.caller import Caller, Identity

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import anyio
 
-from locum.bridge.acp.answer import Answer
+from locum.bridge.acp.answers.answer import Answer
 from locum.bridge.acp.ending import TurnEnding
 from locum.bridge.acp.messages import ContentBlock
 from locum.bridge.errors import LocumError

@@ -27,7 +27,7 @@ LOCKED = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
 DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
 
-class Database:
+class StoreConnection:
     """One connection to the file. It opens late, so that a server starts even if its disk is in trouble."""
 
     def __init__(self, path: Path) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import anyio
 
 from locum.bridge.errors import LocumError
-from locum.server.store.connection import Database
+from locum.server.store.connection import StoreConnection
 from locum.server.store.locks import TurnLocks
 from locum.server.store.records import (
     RECENT_STEPS,
@@ -60,20 +60,20 @@ class Store:
 
     def __init__(self, directory: Path) -> None:
         self._directory = directory
-        self._database = Database(directory / "conversations.db")
+        self._connection = StoreConnection(directory / "conversations.db")
 
     def close(self) -> None:
-        self._database.close()
+        self._connection.close()
 
     async def conversation(self, conversation_id: str) -> Conversation | None:
-        return await self._database.run(lambda db: _find(db, conversation_id))
+        return await self._connection.run(lambda db: _find(db, conversation_id))
 
     async def with_prefix(self, prefix: str, *, parent: str | None) -> list[Conversation]:
         """The conversations whose ids start so. With `parent`, only those that it started."""
         if not prefix.isascii():
             return []
         condition = "id >= :prefix AND id < :prefix || '~' AND (:parent IS NULL OR parent = :parent)"
-        return await self._database.run(lambda db: _select(db, condition, prefix=prefix, parent=parent))
+        return await self._connection.run(lambda db: _select(db, condition, prefix=prefix, parent=parent))
 
     async def top_level_in(self, roots: list[str], limit: int) -> list[Conversation]:
         """The newest top-level conversations in or beneath `roots`, oldest first. With no roots, those of none."""
@@ -84,18 +84,18 @@ class Store:
             conditions.append(f"project = :root{index} OR substr(project, 1, {len(folder)}) = :folder{index}")
             values |= {f"root{index}": root, f"folder{index}": folder}
         condition = f"parent IS NULL AND ({' OR '.join(conditions) or 'project IS NULL'})"
-        return await self._database.run(lambda db: _select(db, condition, limit, **values))
+        return await self._connection.run(lambda db: _select(db, condition, limit, **values))
 
     async def started_by(self, parent: str | None, limit: int = ALL) -> list[Conversation]:
         """The newest conversations that `parent` started, oldest first."""
-        return await self._database.run(lambda db: _started_by(db, parent, limit))
+        return await self._connection.run(lambda db: _started_by(db, parent, limit))
 
     async def trees(self, tops: list[Conversation]) -> list[ConversationTree]:
-        return await self._database.run(lambda db: [self._tree(db, top) for top in tops])
+        return await self._connection.run(lambda db: [self._tree(db, top) for top in tops])
 
     async def set_model(self, conversation_id: str, model: str) -> None:
         query = "UPDATE conversations SET model = ? WHERE id = ?"
-        await self._database.run(lambda db: db.execute(query, [model, conversation_id]).rowcount)
+        await self._connection.run(lambda db: db.execute(query, [model, conversation_id]).rowcount)
 
     async def begin_turn(self, conversation: Conversation, prompt: str, outcome: Outcome) -> OpenTurn:
         """Record a running turn, and its conversation as granted to that turn. The caller must finish the turn."""
@@ -117,7 +117,7 @@ class Store:
                 raise
             return OpenTurn(number, stored, previous)
 
-        return await self._database.run(begin)
+        return await self._connection.run(begin)
 
     async def save_turn(
         self,
@@ -137,7 +137,7 @@ class Store:
                 query = "INSERT OR IGNORE INTO sessions (conversation, id, cwd) VALUES (?, ?, ?)"
                 db.execute(query, [conversation.id, session.id, os.fsencode(session.cwd)])
 
-        await self._database.run(save)
+        await self._connection.run(save)
         turn.conversation = conversation
 
     async def finish_turn(
@@ -152,32 +152,32 @@ class Store:
 
         try:
             with anyio.CancelScope(shield=True):
-                await self._database.run(finish)
+                await self._connection.run(finish)
         finally:
             self._locks.release(turn.number)
 
     async def last_turn(self, conversation_id: str) -> StoredTurn:
-        turns = await self._database.run(lambda db: self._turns(db, conversation_id, limit=1))
+        turns = await self._connection.run(lambda db: self._turns(db, conversation_id, limit=1))
         if not turns:
             raise FORGOTTEN.copy()
         return turns[0]
 
     async def turn(self, number: int) -> StoredTurn:
-        return await self._database.run(lambda db: self._turn(db, number))
+        return await self._connection.run(lambda db: self._turn(db, number))
 
     async def request_stop(self, number: int) -> None:
         query = "INSERT OR IGNORE INTO stop_requests (turn) VALUES (?)"
-        await self._database.run(lambda db: db.execute(query, [number]).rowcount)
+        await self._connection.run(lambda db: db.execute(query, [number]).rowcount)
 
     async def is_stop_requested(self, number: int) -> bool:
         query = "SELECT turn FROM stop_requests WHERE turn = ?"
-        return await self._database.run(lambda db: bool(db.execute(query, [number]).fetchall()))
+        return await self._connection.run(lambda db: bool(db.execute(query, [number]).fetchall()))
 
     async def steps(self, number: int, *, start: int) -> list[Step]:
-        return await self._database.run(lambda db: _steps(db, number, start=start))
+        return await self._connection.run(lambda db: _steps(db, number, start=start))
 
     async def recent_steps(self, number: int) -> list[Step]:
-        return await self._database.run(lambda db: _steps(db, number, limit=RECENT_STEPS))
+        return await self._connection.run(lambda db: _steps(db, number, limit=RECENT_STEPS))
 
     async def last_answered_turn(self, conversation_id: str) -> StoredTurn | None:
         query = "SELECT max(id) FROM turns JOIN answers ON turn = id WHERE conversation = ?"
@@ -186,7 +186,7 @@ class Store:
             [number] = db.execute(query, [conversation_id]).fetchone()
             return self._turn(db, number) if number else None
 
-        return await self._database.run(find)
+        return await self._connection.run(find)
 
     async def exchanges(self, conversation_id: str) -> list[Exchange]:
         """Every turn of a conversation, whole and oldest first."""
@@ -196,13 +196,13 @@ class Store:
             answer = _answer(db, turn.number, ByteRange()).data.decode()
             return Exchange(prompt=prompt, steps=_steps(db, turn.number), answer=answer, outcome=turn.outcome)
 
-        return await self._database.run(lambda db: [read(db, turn) for turn in self._turns(db, conversation_id)])
+        return await self._connection.run(lambda db: [read(db, turn) for turn in self._turns(db, conversation_id)])
 
     async def answer(self, number: int, part: ByteRange) -> Excerpt:
-        return await self._database.run(lambda db: _answer(db, number, part))
+        return await self._connection.run(lambda db: _answer(db, number, part))
 
     async def sessions(self) -> list[SessionRecord]:
-        return await self._database.run(_sessions)
+        return await self._connection.run(_sessions)
 
     async def forget(self, conversation_ids: list[str]) -> tuple[list[str], list[SessionRecord]]:
         """Delete conversations and all beneath them, and give the ids and the sessions of all those."""
@@ -220,15 +220,15 @@ class Store:
                 db.execute("DELETE FROM conversations WHERE id = ?", [each])
             return ids, sessions
 
-        return await self._database.run(delete)
+        return await self._connection.run(delete)
 
     async def check(self) -> None:
         """Read the whole store, and raise if it is damaged or cannot be used."""
-        await self._database.check()
+        await self._connection.check()
 
     async def shrink(self) -> None:
         """Give back the room of what was deleted, and empty the log that still holds it."""
-        await self._database.run(lambda db: db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);").close())
+        await self._connection.run(lambda db: db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);").close())
 
     @cached_property
     def _locks(self) -> TurnLocks:

@@ -1,6 +1,6 @@
 """The server's `instructions`, which some clients put before their model: when to delegate, and to whom."""
 
-from locum.bridge.agents.registry import ConfiguredAgent
+from locum.bridge.agents.configured import ConfiguredAgent
 
 MAX_BYTES = 599
 WHEN_TO_DELEGATE = (

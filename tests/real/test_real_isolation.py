@@ -5,7 +5,7 @@ from habits import CALLER_TOOLS, READING_TOOLS, built_in, done, ours
 from harness import FAKE
 
 from locum.bridge.style import loader
-from locum.server.audit.mock_model.answers import TOKENS_IN, TOKENS_OUT
+from locum.server.audit.mock_model.responses import TOKENS_IN, TOKENS_OUT
 from locum.server.audit.mock_model.script import call, say
 
 pytestmark = [pytest.mark.anyio, pytest.mark.real]

@@ -22,7 +22,7 @@ _EFFORT_PATHS = (
 
 
 @dataclass(frozen=True)
-class Request:
+class ModelRequest:
     """One request for a generation, as the model received it."""
 
     api_format: ApiFormat
@@ -58,12 +58,12 @@ class _Turn:
 
 def read_request(
     api_format: ApiFormat, body: dict[str, Any], headers: Mapping[str, str], *, model: str = ""
-) -> Request:
+) -> ModelRequest:
     """The record of a request. `model` is for the format that names the model in the URL."""
     text = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
     messages = _messages(body)
     turn = _last_turn(messages)
-    return Request(
+    return ModelRequest(
         api_format=api_format,
         body=body,
         text=text,

@@ -9,21 +9,18 @@ from functools import partial
 
 import anyio
 from starlette.applications import Starlette
-from starlette.requests import ClientDisconnect
-from starlette.requests import Request as HttpRequest
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from locum.bridge.errors import ungrouped
-from locum.server.audit.mock_model.answers import TOKENS_IN, ApiObject, ModelResponse, write_response
-from locum.server.audit.mock_model.api_formats import ApiFormat, Request, read_request
+from locum.server.audit.mock_model.api_formats import ApiFormat, ModelRequest, read_request
+from locum.server.audit.mock_model.responses import TOKENS_IN, ApiObject, ModelResponse, write_response
 from locum.server.audit.mock_model.script import CONTEXT_OVERFLOW, FailStep, ModelStep, SayStep, next_step
 from locum.server.audit.mock_model.side_requests import answer_side_request
 from locum.server.transport.asgi import serving
 from locum.server.transport.sockets import listen, url_of
-
-__all__ = ["MODELS", "Request", "ScriptedModel", "scripted_model"]
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +50,7 @@ class ScriptedModel:
     """A running scripted model: where it listens, and the requests that it has received."""
 
     url: str
-    requests: list[Request] = field(default_factory=list)
+    requests: list[ModelRequest] = field(default_factory=list)
     broken_at: set[tuple[str, int]] = field(default_factory=set)
     """Each prompt and count of results at which a stream has been broken. The next attempt there succeeds."""
 
@@ -91,7 +88,7 @@ def _app(model: ScriptedModel) -> Starlette:
     return Starlette(routes=routes)
 
 
-async def _generate(model: ScriptedModel, api_format: ApiFormat, http: HttpRequest) -> Response:
+async def _generate(model: ScriptedModel, api_format: ApiFormat, http: Request) -> Response:
     try:
         body = await http.json()
         request = read_request(api_format, body, http.headers, model=http.path_params.get("model", ""))
@@ -116,7 +113,7 @@ async def _generate(model: ScriptedModel, api_format: ApiFormat, http: HttpReque
     return _json_response(response.body)
 
 
-def _choose_step(model: ScriptedModel, request: Request) -> tuple[float, ModelStep]:
+def _choose_step(model: ScriptedModel, request: ModelRequest) -> tuple[float, ModelStep]:
     """How long to keep silent, and what to do then."""
     if answer := answer_side_request(request):
         return 0, answer

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from locum.server.audit.mock_model.api_formats import Request, first_at, offered_tools
+from locum.server.audit.mock_model.api_formats import ModelRequest, first_at, offered_tools
 from locum.server.audit.mock_model.script import CallStep, SayStep
 
 # What a system prompt says near its start, and an answer that the agent accepts at the first try.
@@ -22,7 +22,7 @@ _SCHEMA_PATHS = (
 )
 
 
-def answer_side_request(request: Request) -> SayStep | CallStep | None:
+def answer_side_request(request: ModelRequest) -> SayStep | CallStep | None:
     """The answer to a request that is no part of the conversation, or None for one that is."""
     schema = first_at(request.body, *_SCHEMA_PATHS)
     if schema is not None:

@@ -3,7 +3,7 @@
 import pytest
 
 from locum.bridge.agents.launch import Agent, plan
-from locum.bridge.agents.private_dir import SessionDir
+from locum.bridge.agents.session_dir import SessionDir
 from locum.bridge.errors import LocumError
 from locum.bridge.style.schema import Style
 

@@ -11,7 +11,7 @@ from harness import changed_style, delegate, fake, steps
 from hypothesis import given
 from hypothesis import strategies as st
 
-from locum.bridge.agents.project_provider import ProviderChoices
+from locum.bridge.agents.provider_choices import ProviderChoices
 from locum.bridge.errors import LocumError
 from locum.bridge.style import loader
 from locum.bridge.system import files

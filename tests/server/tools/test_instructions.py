@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from locum.bridge.agents.config import AgentConfig
-from locum.bridge.agents.registry import ConfiguredAgent
+from locum.bridge.agents.configured import ConfiguredAgent
 from locum.server.tools.instructions import instructions
 
 

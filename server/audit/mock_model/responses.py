@@ -5,7 +5,7 @@ import secrets
 from dataclasses import dataclass
 from typing import Any
 
-from locum.server.audit.mock_model.api_formats import Request, offered_tools
+from locum.server.audit.mock_model.api_formats import ModelRequest, offered_tools
 from locum.server.audit.mock_model.script import CallStep, Ending, SayStep
 
 TOKENS_IN = 11
@@ -31,7 +31,7 @@ class ModelResponse:
     """What follows the last piece of content. A stream that breaks lacks these."""
 
 
-def write_response(request: Request, step: SayStep | CallStep) -> ModelResponse:
+def write_response(request: ModelRequest, step: SayStep | CallStep) -> ModelResponse:
     match request.api_format:
         case "messages":
             return _in_messages_format(request, step)
@@ -60,7 +60,7 @@ def _text_of(step: SayStep | CallStep) -> list[str]:
     return [step.narration] if step.narration else []
 
 
-def _in_messages_format(request: Request, step: SayStep | CallStep) -> ModelResponse:
+def _in_messages_format(request: ModelRequest, step: SayStep | CallStep) -> ModelResponse:
     blocks: list[ApiObject] = [{"type": "text", "text": text} for text in _text_of(step)]
     if isinstance(step, SayStep):
         stop_reason = _MESSAGES_ENDINGS.get(step.ending, "end_turn")
@@ -93,7 +93,7 @@ def _block_events(index: int, block: ApiObject) -> list[ApiObject]:
     ]
 
 
-def _in_chat_format(request: Request, step: SayStep | CallStep) -> ModelResponse:
+def _in_chat_format(request: ModelRequest, step: SayStep | CallStep) -> ModelResponse:
     message: ApiObject = {"role": "assistant", "content": None}
     deltas = []
     for text in _text_of(step):
@@ -122,7 +122,7 @@ def _in_chat_format(request: Request, step: SayStep | CallStep) -> ModelResponse
     )
 
 
-def _in_responses_format(request: Request, step: SayStep | CallStep) -> ModelResponse:
+def _in_responses_format(request: ModelRequest, step: SayStep | CallStep) -> ModelResponse:
     contents = [_responses_message(text) for text in _text_of(step)]
     if isinstance(step, CallStep):
         contents.append(_responses_call(request, step))
@@ -161,7 +161,7 @@ def _responses_message(text: str) -> ApiObject:
     return {"type": "message", "role": "assistant", "content": [part]}
 
 
-def _responses_call(request: Request, step: CallStep) -> ApiObject:
+def _responses_call(request: ModelRequest, step: CallStep) -> ApiObject:
     tools = offered_tools(request.body)
     call = {"call_id": _new_id("call"), "name": step.tool}
     if namespace := _namespace_of(step.tool, tools):
@@ -183,7 +183,7 @@ def _namespace_of(name: str, tools: dict[str, ApiObject]) -> str | None:
     return None
 
 
-def _in_contents_format(request: Request, step: SayStep | CallStep) -> ModelResponse:
+def _in_contents_format(request: ModelRequest, step: SayStep | CallStep) -> ModelResponse:
     parts: list[ApiObject] = [{"text": text} for text in _text_of(step)]
     pieces: list[ApiObject] = [{"text": chunk} for text in _text_of(step) for chunk in _chunks(text)]
     if isinstance(step, SayStep):
@@ -205,7 +205,7 @@ def _candidate(parts: list[ApiObject]) -> ApiObject:
     return {"index": 0, "content": {"role": "model", "parts": parts}}
 
 
-def _last_contents_event(request: Request, parts: list[ApiObject], finish_reason: str) -> ApiObject:
+def _last_contents_event(request: ModelRequest, parts: list[ApiObject], finish_reason: str) -> ApiObject:
     usage = {"promptTokenCount": TOKENS_IN, "candidatesTokenCount": TOKENS_OUT, "totalTokenCount": _TOTAL_TOKENS}
     candidate = _candidate(parts) | {"finishReason": finish_reason}
     return {"candidates": [candidate], "usageMetadata": usage, "modelVersion": request.model}

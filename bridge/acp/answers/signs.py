@@ -10,7 +10,7 @@ from locum.bridge.system.jsondata import dig, matches
 
 
 @dataclass(frozen=True)
-class Sighting:
+class SignMatch:
     """One occurrence of a sign."""
 
     means: Meaning
@@ -18,13 +18,13 @@ class Sighting:
     input_tokens: int = 0
 
 
-def recognise(signs: Sequence[Sign], document: Any) -> Sighting | None:
+def recognise(signs: Sequence[Sign], document: Any) -> SignMatch | None:
     """The first of the signs that fits."""
     for sign in signs:
         if matches(sign.when, document):
             text = dig(document, *sign.text_at.split(".")) or ""
             tokens = dig(document, *sign.input_tokens_at.split("."))
-            return Sighting(
+            return SignMatch(
                 sign.means,
                 text=text if isinstance(text, str) else json.dumps(text),
                 input_tokens=tokens if isinstance(tokens, int) else 0,

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from locum.bridge.acp.answer import Answer
-from locum.bridge.acp.answer_reader import AnswerReader
+from locum.bridge.acp.answers.answer import Answer
+from locum.bridge.acp.answers.reader import AnswerReader
+from locum.bridge.acp.answers.record_reader import RecordReader
 from locum.bridge.acp.messages import parse_update
-from locum.bridge.acp.record_reader import RecordReader
 from locum.bridge.progress import Progress
 from locum.bridge.style.answer_quirks import AnswerQuirks
 

@@ -3,20 +3,20 @@
 from collections.abc import Callable, Sequence
 
 from locum.bridge.acp.agent_errors import RATE_LIMIT
-from locum.bridge.acp.answer import Answer
-from locum.bridge.acp.attempts import Attempt, join_attempts
+from locum.bridge.acp.answers.answer import Answer
+from locum.bridge.acp.answers.attempts import Attempt, join_attempts
+from locum.bridge.acp.answers.open_message import OpenMessage
+from locum.bridge.acp.answers.record_reader import RecordReader
+from locum.bridge.acp.answers.recorded_attempts import split_as_recorded
+from locum.bridge.acp.answers.signs import SignMatch, recognise
+from locum.bridge.acp.answers.tool_calls import ToolCalls
 from locum.bridge.acp.jsonrpc import Message
 from locum.bridge.acp.messages import MessageChunk, Notice, ThoughtChunk, ToolCallUpdate, Update, UsageUpdate
-from locum.bridge.acp.open_message import OpenMessage
-from locum.bridge.acp.record_reader import RecordReader
-from locum.bridge.acp.recorded_attempts import split_as_recorded
-from locum.bridge.acp.signs import Sighting, recognise
-from locum.bridge.acp.tool_calls import ToolCalls
 from locum.bridge.style.answer_quirks import AnswerQuirks, Meaning
 from locum.bridge.system.jsondata import matches
 
 MAX_ANSWER_CHARACTERS = 50_000_000
-MAX_KEPT_SIGHTINGS = 50
+MAX_KEPT_SIGNS = 50
 
 
 class AnswerReader:
@@ -43,7 +43,7 @@ class AnswerReader:
         self._quirks = quirks
         self._progress = answer.progress
         self._records = records
-        self._logged: list[Sighting] = []
+        self._logged: list[SignMatch] = []
         """The latest signs from the agent's logs."""
         self._message = OpenMessage()
         self._unchecked: OpenMessage | None = None
@@ -72,7 +72,7 @@ class AnswerReader:
     def apply(self, update: Update) -> None:
         if matches(self._quirks.error_update, update.raw):
             self._is_marked_failed = True
-        is_sign = self.notice(update.raw)
+        is_sign = self.apply_sign(update.raw)
         match update:
             case MessageChunk():
                 self._on_chunk(update)
@@ -85,25 +85,25 @@ class AnswerReader:
             case Notice():
                 self._progress.report(update.text or self._progress.doing)
 
-    def notice(self, document: Message) -> bool:
+    def apply_sign(self, document: Message) -> bool:
         """Act on the sign in an update, a notification or an error, and say whether there was one."""
-        sighting = recognise(self._quirks.signs, document)
-        if not sighting:
+        sign = recognise(self._quirks.signs, document)
+        if not sign:
             return False
-        if sighting.means == "retry":
+        if sign.means == "retry":
             self._message.retract_attempt()
-        elif sighting.means == "interruption":
+        elif sign.means == "interruption":
             self._message.interrupt_attempt()
-        self._take_in(sighting)
+        self._act_on(sign)
         return True
 
     def read_logs(self) -> None:
         for record in self._records:
             if record.is_log:
-                for sighting in record.read():
-                    self._logged.append(sighting)
-                    self._take_in(sighting)
-        del self._logged[:-MAX_KEPT_SIGHTINGS]
+                for sign in record.read():
+                    self._logged.append(sign)
+                    self._act_on(sign)
+        del self._logged[:-MAX_KEPT_SIGNS]
 
     def release_held_text(self) -> None:
         """What looked like an error was part of the answer."""
@@ -122,16 +122,16 @@ class AnswerReader:
             if continuations >= limit:
                 self.cut_by = "token_limit"
 
-    def _take_in(self, sighting: Sighting) -> None:
-        match sighting.means:
+    def _act_on(self, sign: SignMatch) -> None:
+        match sign.means:
             case "retry" | "interruption":
-                self._progress.report(_describe_retry(sighting.text))
+                self._progress.report(_describe_retry(sign.text))
             case "token_limit" | "content_filter":
-                self.cut_by = sighting.means
+                self.cut_by = sign.means
             case "response":
                 self.cut_by = None
             case "error":
-                self._reported_error = sighting.text
+                self._reported_error = sign.text
             case "end":
                 self.awaits_end = False
 
@@ -215,14 +215,14 @@ class AnswerReader:
     def _attempts_of(self, message: OpenMessage) -> list[Attempt]:
         """The attempts as they were streamed, or as the agent's records tell them apart."""
         self.read_logs()
-        stored = [sighting for record in self._records if not record.is_log for sighting in record.read()]
-        for sighting in stored:
-            if sighting.means not in ("retry", "interruption"):  # A database also tells of retries that are over.
-                self._take_in(sighting)
-        sightings = stored or self._logged
-        if not any(sighting.means == "response" for sighting in sightings):
+        stored = [sign for record in self._records if not record.is_log for sign in record.read()]
+        for sign in stored:
+            if sign.means not in ("retry", "interruption"):  # A database also tells of retries that are over.
+                self._act_on(sign)
+        signs = stored or self._logged
+        if not any(sign.means == "response" for sign in signs):
             return message.attempts
-        return split_as_recorded("".join(attempt.text for attempt in message.attempts), sightings)
+        return split_as_recorded("".join(attempt.text for attempt in message.attempts), signs)
 
 
 def _describe_retry(cause: str) -> str:
@@ -233,7 +233,7 @@ def _describe_retry(cause: str) -> str:
 
 def _count_continuations(attempts: Sequence[Attempt]) -> int:
     """How often the model was asked to go on after a whole response."""
-    kept = [attempt for attempt in attempts if attempt.fate == "kept" and attempt.text]
+    kept = [attempt for attempt in attempts if attempt.status == "kept" and attempt.text]
     if len(kept) > 1 and join_attempts(kept[:2]) == join_attempts(kept[1:2]):
         kept = kept[1:]  # The second response began again.
     return len(kept) - 1

@@ -17,7 +17,7 @@ class Attempt:
     """What a model said in one response."""
 
     text: str
-    fate: Literal["kept", "interrupted", "retracted"] = "kept"
+    status: Literal["kept", "interrupted", "retracted"] = "kept"
     """An interrupted response broke off, and the model was asked to go on. It may have begun again all the same."""
 
 
@@ -26,12 +26,12 @@ def join_attempts(attempts: Sequence[Attempt]) -> str:
     message = ""
     was_interrupted = False
     for attempt in attempts:
-        if attempt.fate == "retracted" or not attempt.text:
+        if attempt.status == "retracted" or not attempt.text:
             continue
         if _repeats_opening(message, attempt.text) or (was_interrupted and _starts_afresh(message, attempt.text)):
             message = ""
         message += attempt.text
-        was_interrupted = attempt.fate == "interrupted"
+        was_interrupted = attempt.status == "interrupted"
     # A character can be split over two chunks, as two halves of a surrogate pair.
     return message.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 

@@ -19,12 +19,12 @@ class ToolCalls:
         self._scrub = scrub
         self._announce = announce
         self._open: dict[str, Message] = {}
-        self._settled: set[str] = set()
+        self._classified: set[str] = set()
         """The calls that have been announced, or found to be for Locum's tools."""
 
     @property
     def any_made(self) -> bool:
-        return bool(self._open or self._settled)
+        return bool(self._open or self._classified)
 
     @property
     def any_open(self) -> bool:
@@ -35,23 +35,23 @@ class ToolCalls:
 
     def apply(self, update: ToolCallUpdate) -> None:
         if update.is_start and update.id not in self._open:
-            self._settled.discard(update.id)  # Some providers number their calls afresh in each response.
+            self._classified.discard(update.id)  # Some providers number their calls afresh in each response.
         details = self._open.setdefault(update.id, {})
         details.update(update.details)
         # A call is often reported before its arguments are known.
         if update.is_end or details.get("rawInput") or details.get("locations"):
-            self._settle(update.id)
+            self._classify(update.id)
         if update.is_end:
             del self._open[update.id]
 
     def close(self) -> None:
         for call_id in self._open:
-            self._settle(call_id)
+            self._classify(call_id)
 
-    def _settle(self, call_id: str) -> None:
-        if call_id in self._settled:
+    def _classify(self, call_id: str) -> None:
+        if call_id in self._classified:
             return
-        self._settled.add(call_id)
+        self._classified.add(call_id)
         details = self._open[call_id]
         if not self._is_ours(details):
             self._announce(self._describe(details))

@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from locum.bridge.acp.signs import Sighting, recognise
+from locum.bridge.acp.answers.signs import SignMatch, recognise
 from locum.bridge.agents.launch import Launch
 from locum.bridge.style.answer_quirks import RecordFile
 from locum.bridge.style.template import Expander
@@ -58,15 +58,15 @@ class RecordReader:
             except OSError as error:
                 log.debug("cannot read %s: %s", path, error)
 
-    def read(self) -> list[Sighting]:
+    def read(self) -> list[SignMatch]:
         lines = []
         for path in self._paths():
             try:
                 lines += self._new_lines(path) if self.is_log else self._rows(path)
             except (OSError, sqlite3.Error) as error:
                 log.debug("cannot read %s: %s", path, error)
-        sightings = (recognise(self._record.signs, _entry(line)) for line in lines)
-        return [sighting for sighting in sightings if sighting]
+        signs = (recognise(self._record.signs, _entry(line)) for line in lines)
+        return [sign for sign in signs if sign]
 
     def _paths(self) -> list[Path]:
         if self._is_own_file and self._offsets:

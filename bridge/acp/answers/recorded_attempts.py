@@ -1,10 +1,10 @@
-"""Finding where each attempt begins in a message that was streamed with no seams, from the agent's record."""
+"""Finding where each attempt begins in a message that was streamed as one text, from the agent's record."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from locum.bridge.acp.attempts import Attempt
-from locum.bridge.acp.signs import Sighting
+from locum.bridge.acp.answers.attempts import Attempt
+from locum.bridge.acp.answers.signs import SignMatch
 
 # A record may cut a long response short, so such a response is found by its opening.
 OPENING_CHARACTERS = 1000
@@ -12,24 +12,24 @@ OPENING_CHARACTERS = 1000
 MIN_TRUSTED_TOKENS = 100
 
 
-def split_as_recorded(text: str, sightings: Sequence[Sighting]) -> list[Attempt]:
-    """The attempts in `text`, whose last response is among the latest sightings. One attempt if they do not fit."""
+def split_as_recorded(text: str, signs: Sequence[SignMatch]) -> list[Attempt]:
+    """The attempts in `text`, whose last response is among the latest signs. One attempt if they do not fit."""
     rest = text
     attempts: list[Attempt] = []
-    following: Sighting | None = None
-    for sighting in reversed(sightings):
-        if sighting.means == "response" and sighting.text.strip():
-            start = _start_of(sighting.text, rest)
+    following: SignMatch | None = None
+    for sign in reversed(signs):
+        if sign.means == "response" and sign.text.strip():
+            start = _start_of(sign.text, rest)
             if start is None and attempts:
                 break
             if start is None:
                 continue  # This response belongs to a later message.
             attempt = Attempt(rest[start:])
-            attempts.append(replace(attempt, fate="retracted") if _was_sent_again(sighting, following) else attempt)
-            following = sighting
+            attempts.append(replace(attempt, status="retracted") if _was_sent_again(sign, following) else attempt)
+            following = sign
             rest = rest[:start]
-        elif sighting.means in ("retry", "interruption") and attempts:
-            attempts.append(Attempt(rest, "retracted" if sighting.means == "retry" else "interrupted"))
+        elif sign.means in ("retry", "interruption") and attempts:
+            attempts.append(Attempt(rest, "retracted" if sign.means == "retry" else "interrupted"))
             rest = ""
         if not rest:
             return attempts[::-1]
@@ -47,6 +47,6 @@ def _start_of(response: str, text: str) -> int | None:
     return None
 
 
-def _was_sent_again(response: Sighting, following: Sighting | None) -> bool:
+def _was_sent_again(response: SignMatch, following: SignMatch | None) -> bool:
     """A request for the rest of a response holds that response, so one of the same size asked for it all again."""
     return following is not None and MIN_TRUSTED_TOKENS <= response.input_tokens == following.input_tokens

@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from locum.bridge.acp.attempts import Attempt
+from locum.bridge.acp.answers.attempts import Attempt
 
 # No agent tries a request again sooner than this.
 RETRY_PAUSE_SECONDS = 0.5
@@ -44,7 +44,7 @@ class OpenMessage:
     def interrupt_attempt(self) -> None:
         if self._chunks:
             self.keep_attempt()
-            self._attempts[-1] = replace(self._attempts[-1], fate="interrupted")
+            self._attempts[-1] = replace(self._attempts[-1], status="interrupted")
 
     def retract_attempt(self) -> None:
         self._chunks = []
