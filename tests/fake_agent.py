@@ -386,6 +386,10 @@ def main():
     if "--version" in sys.argv:
         print(VERSION)
         return
+    if "FAKE_LAST_WORDS" in ENV:
+        with open(Path.home() / "starts", "a") as starts:
+            starts.write("start\n")
+        sys.exit(ENV["FAKE_LAST_WORDS"])
     signal.signal(signal.SIGTERM, on_sigterm)
     for text in sys.stdin.buffer:
         if "FAKE_LOG" in ENV:

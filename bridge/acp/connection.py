@@ -26,7 +26,7 @@ from locum.bridge.system.process import supervised
 log = logging.getLogger(__name__)
 
 EXIT_WAIT_SECONDS = 0.5
-MAX_RETRIES_OF_OPENING = 3
+MAX_RETRIES = 3
 SLOW_FAILURE_SECONDS = 1
 _process_numbers = itertools.count(1)
 
@@ -62,6 +62,7 @@ class Connection:
         self._initialized_or_ended = anyio.Event()
         self._ended = anyio.Event()
         self._output_closed = False
+        self._restarts = 0
         self._ended_by: LocumError | None = None
         self._scope = anyio.CancelScope()
 
@@ -75,13 +76,10 @@ class Connection:
             with self._scope:
                 launch.write_files()
                 await write_catalog(launch, cache, self._start_timeout)
-                log.debug("starting %s in %s: %s", self.label, cwd, shlex.join(map(self.secrets.scrub, launch.argv)))
-                async with supervised(launch.argv, env=launch.env | {"PWD": str(cwd)}, cwd=cwd) as process:
-                    try:
-                        await self._talk(process)
-                    finally:
-                        if process.returncode is None:
-                            await self.refresh_lock.released()
+                await self._run_process(cwd)
+                while not self._ended_by:
+                    self._prepare_restart()
+                    await self._run_process(cwd)
             launch.restore_links()
         except LocumError as error:
             self.end(error)
@@ -136,7 +134,7 @@ class Connection:
 
     async def open_session(self, method: str, params: Message) -> Message:
         """As `call`. On a busy machine an agent can miss a deadline of its own, so a slow failure is tried again."""
-        for _ in range(MAX_RETRIES_OF_OPENING):
+        for _ in range(MAX_RETRIES):
             began = anyio.current_time()
             try:
                 return await self.call(method, params)
@@ -162,7 +160,31 @@ class Connection:
             return stdout
         return PromptWatcher(stdout, prompt, lambda: self.end(self.errors.not_logged_in("It asks for a new login.")))
 
+    async def _run_process(self, cwd: Path) -> None:
+        launch = self.launch
+        log.debug("starting %s in %s: %s", self.label, cwd, shlex.join(map(self.secrets.scrub, launch.argv)))
+        async with supervised(launch.argv, env=launch.env | {"PWD": str(cwd)}, cwd=cwd) as process:
+            try:
+                await self._talk(process)
+            finally:
+                if process.returncode is None:
+                    await self.refresh_lock.released()
+
+    def _may_restart(self) -> bool:
+        """Whether the process ended only because another copy of the agent was starting too."""
+        pattern = self.launch.agent.style.acp.start_race
+        if not pattern or self._initialized_or_ended.is_set() or self._restarts == MAX_RETRIES:
+            return False
+        return bool(pattern.search(self.stderr.tail()))
+
+    def _prepare_restart(self) -> None:
+        self.rpc.close(LocumError("agent_crashed", f"{self._name} was started again.", "Ask again."))
+        self.rpc = JsonRpcClient(self.label, self._handle, self.secrets.scrub)
+        self._output_closed = False
+        self._restarts += 1
+
     async def _talk(self, process: Process) -> None:
+        """Ends the connection, unless the process is to be started again."""
         assert process.stdin and process.stdout and process.stderr
         stderr_closed = anyio.Event()
         async with anyio.create_task_group() as tasks:
@@ -178,7 +200,9 @@ class Connection:
             with anyio.move_on_after(EXIT_WAIT_SECONDS):
                 await stderr_closed.wait()
                 await process.wait()
-            if process.returncode is None:
+            if self._may_restart():
+                tasks.cancel_scope.cancel()
+            elif process.returncode is None:
                 self._crash("closed its output")
             else:
                 self._crash(f"exited with status {process.returncode}")

@@ -150,6 +150,8 @@ class Acp(LaunchLayer, AnswerQuirks):
     """Without isolation, the session runs in the shared folder, unless a selection needs files where it runs."""
     share: bool = False
     """One isolated process can serve several conversations."""
+    start_race: re.Pattern[str] | None = None
+    """A pattern for what the agent prints to standard error when it exits because another copy is starting too."""
     open_in_turn: bool = False
     """Sessions must be opened one at a time."""
     dir_per_session: bool = False
