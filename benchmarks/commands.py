@@ -1,9 +1,14 @@
 """Times a sandboxed command, with its change tracking, and how long other calls wait meanwhile.
 
-Exits 1 if it takes over 60 ms in the small tree, or over ten times as long as `git status` in the large one.
+A turn prepares for its first command while the agent's model thinks. So that command is timed twice: as if the model
+had answered at once, and once the preparing is done. The table also says how long after the prompt that is.
+
+Exits 1 if the prepared command or a later one takes over 60 ms in the small tree, or over ten times as long as
+`git status` in the large one.
 """
 
 import os
+import secrets
 import statistics
 import subprocess
 import sys
@@ -12,10 +17,11 @@ import time
 from pathlib import Path
 
 import anyio
-from common import WrongAnswer, flags, positive
+from common import flags, positive, require, timed
 
 from locum.bridge.system.cache import Cache
 from locum.server.changes.workspace import Workspace
+from locum.server.core import first_command
 from locum.server.folder.observations import Observations
 from locum.server.folder.paths import Folder
 from locum.server.sandbox.shell import Shell
@@ -27,6 +33,16 @@ MAX_SMALL_MS = 60
 MAX_LARGE_RATIO = 10
 # git and the change tracking both read a file again while its time stamp is this recent.
 SECONDS_TO_SETTLE = 2.5
+HEADINGS = (
+    "Files",
+    "First command, at once",
+    "Prepared after",
+    "First command, prepared",
+    "Later commands",
+    "`git status`",
+    "Longest wait of another call",
+    "Ratio",
+)
 
 
 def plant(top, count):
@@ -50,55 +66,67 @@ def time_git_status(top):
     return time.perf_counter() - start
 
 
-async def time_command(context, delays):
-    async def watch_event_loop():
-        while True:
-            due = time.perf_counter() + 0.01
-            await anyio.sleep(0.01)
-            delays.append(time.perf_counter() - due)
-
-    async with anyio.create_task_group() as others:
-        others.start_soon(watch_event_loop)
-        start = time.perf_counter()
-        reply = await run_command.function(context, RunCommand(command="echo >> log.txt && ! : < .env"))
-        seconds = time.perf_counter() - start
-        others.cancel_scope.cancel()
-    if reply.summary != "exit 0":
-        raise WrongAnswer(reply.text)
-    return seconds
+async def watch_event_loop(delays):
+    while True:
+        due = time.perf_counter() + 0.01
+        await anyio.sleep(0.01)
+        delays.append(time.perf_counter() - due)
 
 
-async def measure(place, count, runs):
-    """Prints one row. Returns the command's median in ms, and its ratio to `git status`."""
-    top = place / f"project-{count}"
-    plant(top, count)
+async def command_ms(context):
+    command = RunCommand(command="echo >> log.txt && ! : < .env")
+    seconds, reply = await timed(run_command.function(context, command))
+    require(reply.summary == "exit 0" and context.workspace.changed_files == ["log.txt"], reply.text)
+    return seconds * 1000
+
+
+async def new_conversation(place, top):
     env = dict(os.environ)
     settings = Settings.model_construct(state_dir=place / "state", cache_dir=place / "cache")
     folder = Folder.root(top, [], [settings.state_dir], env=env, state_dir=settings.state_dir)
-    conversation = f"c{count:010}"
+    conversation = f"c{secrets.token_hex(5)}"
     workspace = Workspace(folder, state_dir=settings.state_dir, env=env, conversation=conversation, turn=1, parent=None)
-    context = FolderContext(
+    shell = Shell(settings, env, Cache(settings.cache_dir))
+    await shell.require(folder)
+    return FolderContext(
         conversation=conversation,
         workspace=workspace,
         observations=Observations(),
-        shell=Shell(settings, env, Cache(settings.cache_dir)),
+        shell=shell,
         env=env,
         max_seconds=60,
     )
-    await context.shell.require(folder)
+
+
+async def measure(place, count, runs):
+    """Prints one row. Returns the slower of the prepared and the later commands, in ms and as a ratio."""
+    top = place / f"project-{count}"
+    plant(top, count)
     delays = [0.0]
-    first = await time_command(context, delays) * 1000
-    command = statistics.median([await time_command(context, delays) for _ in range(runs)]) * 1000
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(watch_event_loop, delays)
+        context = await new_conversation(place, top)
+        unprepared = await command_ms(context)
+        await context.workspace.close()
+
+        # Under another name, nothing that this process has cached of the tree applies.
+        top = top.rename(place / f"renamed-{count}")
+        context = await new_conversation(place, top)
+        preparing, _ = await timed(first_command.prepare(context.workspace, context.shell, anyio.Lock()))
+        prepared = await command_ms(context)
+        later = statistics.median([await command_ms(context) for _ in range(runs)])
+        await context.workspace.close()
+        tasks.cancel_scope.cancel()
     status = statistics.median(time_git_status(top) for _ in range(runs)) * 1000
-    await workspace.close()
-    times = " | ".join(f"{each:.0f} ms" for each in (first, command, status, max(delays) * 1000))
-    print(f"| {count:,} | {times} | {command / status:.1f}x |")
-    return command, command / status
+    figures = (unprepared, preparing * 1000, prepared, later, status, max(delays) * 1000)
+    slower = max(prepared, later)
+    print(f"| {count:,} | {' | '.join(f'{each:,.0f} ms' for each in figures)} | {slower / status:.1f}x |")
+    return slower, slower / status
 
 
 async def main(options):
-    print("| Files | First command | Later commands | `git status` | Longest wait of another call | Ratio |")
-    print("|---|---|---|---|---|---|")
+    print(f"| {' | '.join(HEADINGS)} |")
+    print("|---" * len(HEADINGS) + "|")
     with tempfile.TemporaryDirectory(prefix="locum-bench-") as scratch:
         place = Path(scratch).resolve()
         small_ms, _ = await measure(place, options.small, options.runs)

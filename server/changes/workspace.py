@@ -65,6 +65,7 @@ class Workspace:
         """That of the draft's unapplied changes, or else of the turn's. It is known after `close`."""
         self.known = KnownFiles(Storage(state_dir, conversation).known_files)
         self._parent = parent
+        self._conversation = conversation
         self._bulk_lock: Lock | None = None
         self._listed_batches = 0
         self._changed_files: list[str] = []
@@ -124,6 +125,11 @@ class Workspace:
     def note_read(self, path: Path, data: bytes) -> None:
         """The agent was shown a file, whose whole content was then `data`. Any thread may call this."""
         self.known.note_seen({self.folder.name_of(path): digest_of(data)})
+
+    async def prepare_for_commands(self) -> None:
+        """Do the slow part of tracking the first command now. This may be cancelled, and the turn works without it."""
+        if self._tracker.git.storage.conversation == self._conversation:
+            await to_thread.run_sync(self._tracker.prepare, from_thread.check_cancelled)
 
     @asynccontextmanager
     async def tracking_command(self) -> AsyncIterator[None]:

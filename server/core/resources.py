@@ -1,7 +1,9 @@
 """What a server lends to each of its turns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import anyio
 
 from locum.server.core.sessions import SessionPool
 from locum.server.relay.relay import Relay
@@ -20,3 +22,5 @@ class Resources:
     sessions: SessionPool
     shell: Shell
     relay: Relay
+    preparing: anyio.Lock = field(default_factory=anyio.Lock)
+    """Held by the turn that is preparing for its first command."""

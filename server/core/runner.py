@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 
 import anyio
+from anyio.abc import TaskGroup
 
 from locum.bridge.acp.answers.answer import Answer
 from locum.bridge.acp.ending import TurnEnding
@@ -14,7 +15,7 @@ from locum.bridge.agents.configured import ConfiguredAgent
 from locum.bridge.agents.launch import Launch
 from locum.bridge.errors import LocumError, disk_error, internal_error, ungrouped
 from locum.server.changes.workspace import Workspace
-from locum.server.core import prompt
+from locum.server.core import first_command, prompt
 from locum.server.core.briefing import briefing
 from locum.server.core.misplaced_files import rescue_misplaced_files
 from locum.server.core.pooled_session import PooledSession, SessionSpec
@@ -52,7 +53,7 @@ class TurnRunner:
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(turn.sync_with_store)
                     with turn.scope, anyio.fail_after(self._time_limit):
-                        ending = await self._converse()
+                        ending = await self._converse(tasks)
                     tasks.cancel_scope.cancel()
         except LocumError as error:
             ending = error
@@ -76,7 +77,8 @@ class TurnRunner:
             output=self._progress.stderr_tail,
         )
 
-    async def _converse(self) -> TurnEnding:
+    async def _converse(self, tasks: TaskGroup) -> TurnEnding:
+        """What is started in `tasks` is cancelled when the turn ends."""
         turn = self._turn
         grant = turn.task.grant
         conversation = turn.conversation
@@ -96,6 +98,9 @@ class TurnRunner:
             pooled.mark_seen(turn)
             self._note_how_it_was_launched(pooled.spec.launch)
             await self._choose_model_and_effort(pooled.session.selector)
+            if turn.workspace and conversation.access == "shell":
+                resources = self._resources
+                tasks.start_soon(first_command.prepare, turn.workspace, resources.shell, resources.preparing)
             ending = await self._prompt(pooled)
         if spec.tools and not pooled.identity.connected.is_set():
             self._report_missing_tools(spec)

@@ -1,7 +1,7 @@
 """Looks through a tree for what a command must not read or change."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -84,13 +84,14 @@ def find(tree: MaskTree, tracked: TrackedFiles) -> Findings:
     return found
 
 
-def walk(tree: MaskTree) -> Findings:
+def walk(tree: MaskTree, check_cancelled: Callable[[], None] = lambda: None) -> Findings:
     """Every `.git`, and every name that is masked unless git tracks it. No link is followed."""
     found = Findings()
     is_copy = tree.path != tree.origin
     pending = [""]
     count = 0
     while pending:
+        check_cancelled()
         prefix = pending.pop()
         entries = _entries(tree.path, prefix)
         if entries is None:

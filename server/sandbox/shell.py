@@ -14,9 +14,10 @@ import anyio
 from locum.bridge.errors import LocumError
 from locum.bridge.system.cache import Cache, digest, stamp
 from locum.server.folder.paths import Folder
-from locum.server.sandbox import commands, environment, scratch, self_test, system_files
+from locum.server.sandbox import commands, environment, masks, scratch, self_test, system_files
 from locum.server.sandbox.bubblewrap import Bubblewrap
 from locum.server.sandbox.commands import CommandResult
+from locum.server.sandbox.masks import MaskTree
 from locum.server.sandbox.planning import Planner, Policy
 from locum.server.sandbox.program import SandboxProgram
 from locum.server.sandbox.scratch import Scratch
@@ -69,6 +70,12 @@ class Shell:
             await self._proven_executable(folder)
             key = f"sandbox-expiry-{digest(self._settings.state_dir)}"
             await self._cache.remember(key, self._expire_scratch, SECONDS_BETWEEN_EXPIRIES)
+
+    async def prepare(self, folder: Folder) -> None:
+        """Fill the caches that make a later command quicker to plan than the first. This may be cancelled."""
+        if self.confines(folder):
+            await self._current_policy()
+            await anyio.to_thread.run_sync(_look_for_masks, folder)
 
     def describe(self, folder: Folder) -> str:
         """What a model should know before its first command."""
@@ -169,6 +176,13 @@ class Shell:
     async def _expire_scratch(self) -> bool:
         await anyio.to_thread.run_sync(scratch.expire, self._settings.state_dir)
         return True
+
+
+def _look_for_masks(folder: Folder) -> None:
+    # These rules are a copy, so that no command is ever planned by what they were at this moment.
+    rules = {"": folder.with_cached_rules()}
+    tree = MaskTree(folder.path, folder.origin, rules, skipped=frozenset(folder.private_names()))
+    masks.walk(tree, anyio.from_thread.check_cancelled)
 
 
 def _way_around(folder: Folder) -> str:

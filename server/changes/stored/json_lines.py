@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,11 +17,9 @@ def append_lines(path: Path, records: Iterable[Any]) -> None:
         file.write("".join(f"\n{json.dumps(record)}" for record in records))
 
 
-def read_lines(path: Path) -> list[Any]:
+def read_lines(path: Path) -> Iterator[Any]:
     """The records of a log, without any that a kill or a full disk cut short."""
-    records = []
     with suppress(FileNotFoundError):
         for line in path.read_bytes().split(b"\n"):
             with suppress(ValueError):
-                records.append(json.loads(line))
-    return records
+                yield json.loads(line)

@@ -91,6 +91,11 @@ class Storage:
         return self.bulk / "copy-snapshot"
 
     @property
+    def unfinished_snapshot(self) -> Path:
+        """One that is being taken ahead of the first command. It becomes one of the other two."""
+        return self.bulk / "unfinished-snapshot"
+
+    @property
     def copy(self) -> Path:
         return self.bulk / "copy"
 

@@ -83,11 +83,20 @@ def read_content(path: str | Path, status: os.stat_result) -> bytes:
         raise UnsavableError("a device, pipe or socket")
     if status.st_size > MAX_SAVED_FILE_BYTES:
         raise UnsavableError(f"over {MAX_SAVED_FILE_BYTES:,} bytes")
-    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
+    # A file object would double the system calls, which are all the cost of a small file.
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        opened = os.fstat(descriptor)
         # A running command could have swapped a folder on the way for a link that leads outside.
-        if not os.path.samestat(status, os.fstat(file.fileno())):
+        if not os.path.samestat(status, opened):
             raise FileNotFoundError(path)
-        return file.readall()
+        data = os.read(descriptor, opened.st_size + 1)
+        if len(data) != opened.st_size:
+            with open(descriptor, "rb", closefd=False) as file:
+                data += file.read()
+        return data
+    finally:
+        os.close(descriptor)
 
 
 @dataclass(frozen=True)

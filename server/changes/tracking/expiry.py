@@ -59,7 +59,8 @@ def _stamp(state_dir: Path) -> Path:
 
 def _bulk_size(storage: Storage) -> int:
     copy = int(storage.copy_size.read_text()) if storage.copy_size.exists() else 0
-    return copy + size_of(storage.folder_snapshot / PACK_NAME) + size_of(storage.copy_snapshot / PACK_NAME)
+    snapshots = (storage.folder_snapshot, storage.copy_snapshot, storage.unfinished_snapshot)
+    return copy + sum(size_of(snapshot / PACK_NAME) for snapshot in snapshots)
 
 
 def _delete_bulk(git: ConversationGit) -> None:

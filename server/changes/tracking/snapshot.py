@@ -7,7 +7,7 @@ to write than a copy of each file. Both only grow, so a kill at any moment leave
 import os
 import stat
 import time
-from collections.abc import Collection, Container, Iterable
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -30,6 +30,7 @@ ENTRIES_PER_LINE = 2_000
 PACK_NAME = "pack"
 NOT_SAVED = -1
 UNSETTLED = -1
+PARTLY_READ = -1
 SECOND = 1_000_000_000
 # A file's times tick in steps, so a second write within one step would leave them as they are.
 FINE_TICK = SECOND // 20
@@ -67,8 +68,11 @@ class Difference:
 class Snapshot:
     """The caller holds the conversation's update lock around each use."""
 
-    def __init__(self, directory: Path, tree: Tree, git: ConversationGit) -> None:
+    def __init__(
+        self, directory: Path, tree: Tree, git: ConversationGit, *, check_cancelled: Callable[[], None] = lambda: None
+    ) -> None:
         self._tree = tree
+        self._check_cancelled = check_cancelled
         self._git = git
         self._index = directory / "index.jsonl"
         self._pack = directory / PACK_NAME
@@ -87,7 +91,7 @@ class Snapshot:
         A path that was examined once is examined from then on, and so are those in `keep`. Otherwise an edit of
         .gitignore would make files seem deleted. Likewise, `still_ignored` keeps files from seeming added.
         """
-        self._load()
+        self.load()
         difference = Difference()
         differing, missing = self._walk(difference.ignored, keep=keep, still_ignored=still_ignored)
         self._save(differing, difference)
@@ -107,7 +111,7 @@ class Snapshot:
 
     def accept(self, names: Iterable[str]) -> None:
         """Take in the present state of some paths, so that the next comparison leaves out what happened to them."""
-        self._load()
+        self.load()
         difference = Difference()
         present = []
         for name in names:
@@ -118,24 +122,32 @@ class Snapshot:
         self._save([(name, status) for name, status in present if not self._is_in_ignored(name)], difference)
         self._write(difference.entries)
 
+    def load(self, check_cancelled: Callable[[], None] = lambda: None) -> None:
+        """Read the index, if it has changed. This needs no lock, as whatever is added meanwhile is read next time."""
+        size = size_of(self._index)
+        if size == self._index_size:
+            return
+        self._entries = {}
+        self._index_size = PARTLY_READ
+        for batch in read_lines(self._index):
+            check_cancelled()
+            self._take({name: fields and Entry(*fields) for name, fields in batch.items()})
+        self._index_size = size
+
     def _is_in_ignored(self, name: str) -> bool:
         return any(each in self.ignored for each in (name, *folders_above(name)))
 
-    def _load(self) -> None:
-        if size_of(self._index) == self._index_size:
-            return
-        self._entries = {}
-        for batch in read_lines(self._index):
-            self._take({name: fields and Entry(*fields) for name, fields in batch.items()})
-        self._index_size = size_of(self._index)
-
     def _write(self, entries: dict[str, Entry | None]) -> None:
         if entries:
-            items = list(entries.items())
-            starts = range(0, len(items), ENTRIES_PER_LINE)
-            append_lines(self._index, (dict(items[start : start + ENTRIES_PER_LINE]) for start in starts))
+            append_lines(self._index, self._as_lines(entries))
             self._take(entries)
             self._index_size = size_of(self._index)
+
+    def _as_lines(self, entries: dict[str, Entry | None]) -> Iterator[dict[str, Entry | None]]:
+        items = list(entries.items())
+        for start in range(0, len(items), ENTRIES_PER_LINE):
+            self._check_cancelled()
+            yield dict(items[start : start + ENTRIES_PER_LINE])
 
     def _take(self, entries: dict[str, Entry | None]) -> None:
         for name, entry in entries.items():
@@ -164,6 +176,7 @@ class Snapshot:
         def visit(name: str, status: os.stat_result) -> bool:
             entry = unseen.pop(name, None)
             if entry is None:
+                self._check_cancelled()
                 if self._tree.is_off_limits(name):
                     if is_git_directory(name) and not self._tree.is_mount_point(name):
                         ignored[name] = 0  # Only the coming and going of a repository is of interest.
@@ -199,6 +212,7 @@ class Snapshot:
             if sum(status.st_size for _, status in differing) > MAX_BYTES_SAVED_AT_ONCE:
                 differing.sort(key=lambda found: found[1].st_size)  # Source files are small, and matter most.
             for name, status in differing:
+                self._check_cancelled()
                 old = self._entries.get(name)
                 try:
                     offset = self._save_content(name, status, pack=pack, limit=limit)

@@ -1,12 +1,14 @@
 """Records every change that a turn, and the turns beneath it, make to one tree. It blocks, so it runs in a thread."""
 
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from locum.bridge.errors import LocumError
+from locum.bridge.system import files
 from locum.bridge.system.locks import Lock, locked
 from locum.server.changes.stored.change_log import Batch
 from locum.server.changes.stored.versions import Change, UnsavableError, is_folder
@@ -42,6 +44,8 @@ class Tracker:
         self._heartbeat: Heartbeat | None = None
         self._bulk_lock: Lock | None = None
         self._untracked_reason = ""
+        self._preparing = threading.Lock()
+        self._has_begun_command = False
 
     @cached_property
     def tree(self) -> Tree:
@@ -78,8 +82,27 @@ class Tracker:
         if self._running:
             self._snapshot.accept(change.name for change in batch.changes)
 
+    def prepare(self, check_cancelled: Callable[[], None]) -> None:
+        """Take or read the snapshot ahead of the first command. One turn of a conversation at a time may do this.
+
+        The command still brings the snapshot up to date, so nothing that happens in between counts as its work.
+        """
+        storage = self.git.storage
+        with self._preparing:
+            if self._has_begun_command:
+                return
+            in_use = storage.use_bulk()
+            try:
+                if not commands.snapshot_directory(self.tree, storage).exists():
+                    self._take_snapshot_ahead(check_cancelled)
+                self._snapshot.load(check_cancelled)
+            finally:
+                in_use.release()
+
     def begin_command(self, recorders: Sequence[Recorder]) -> RunningCommand | None:
         """Returns None if the command may run although its changes cannot be recorded."""
+        with self._preparing:
+            self._has_begun_command = True
         with locked(self.git.storage.update_lock):
             if self._running:
                 self._record_commands_so_far()
@@ -126,6 +149,22 @@ class Tracker:
     def release(self) -> None:
         if self._bulk_lock:
             self._bulk_lock.release()
+
+    def _take_snapshot_ahead(self, check_cancelled: Callable[[], None]) -> None:
+        """It is taken in a directory of its own, since edits would otherwise wait for the update lock."""
+        storage = self.git.storage
+        directory = commands.snapshot_directory(self.tree, storage)
+        files.remove_tree(storage.unfinished_snapshot)
+        try:
+            files.make_private(storage.unfinished_snapshot)
+            snapshot = Snapshot(storage.unfinished_snapshot, self.tree, self.git, check_cancelled=check_cancelled)
+            snapshot.update(snapshot.compare(keep=(), still_ignored=()))
+            with locked(storage.update_lock):
+                if not directory.exists():
+                    storage.unfinished_snapshot.rename(directory)
+        finally:
+            files.remove_tree(storage.unfinished_snapshot)
+        expiry.expire_in_background(storage.state_dir, self.git.env)
 
     def _try_to_catch_up(self) -> bool:
         """Returns False if the user's folder has too many files. They are counted only once in a turn."""

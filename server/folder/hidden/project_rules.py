@@ -187,9 +187,7 @@ def _mask_candidates(
     anchored = [(hidden, root), (CREDENTIALS, folder), *((patterns, "/") for patterns in denied)]
     found = {name for name in entries if WHOLE_CREDENTIAL_WORD.search(normalize(name))}
     for patterns, start in anchored:
-        prefix = relative_to(f"{folder}/", start)
-        # Any pattern that fits a file fits a folder too. A `!` may be meant for the folder alone.
-        found.update(name for name in entries if patterns.verdict(prefix + name, is_folder=True) is not None)
+        found |= patterns.fitting(relative_to(f"{folder}/", start), entries)
     return frozenset(found)
 
 

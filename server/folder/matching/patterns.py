@@ -25,6 +25,10 @@ class Patterns:
             return None
         return not self._patterns[index].startswith("!")
 
+    def fitting(self, prefix: str, names: Sequence[str]) -> set[str]:
+        """Those of a folder's entries that some pattern fits, as a file or as a folder. `prefix` leads to them."""
+        return self._for_folders.fitting(normalize(prefix), {name: normalize(name) for name in names})
+
     @cached_property
     def _for_folders(self) -> "_Matcher":
         return _Matcher(dict(enumerate(self._patterns)))
@@ -63,6 +67,9 @@ class _Matcher:
         """The pattern's index, or -1."""
         return max(self._names.last_fit(path.rpartition("/")[2]), self._paths.last_fit(path))
 
+    def fitting(self, prefix: str, spellings: dict[str, str]) -> set[str]:
+        return self._names.fitting("", spellings) | self._paths.fitting(prefix, spellings)
+
 
 class _Alternatives:
     """Numbered expressions, joined into one in which each ends in a group of its own."""
@@ -74,3 +81,9 @@ class _Alternatives:
     def last_fit(self, text: str) -> int:
         match = self._regex.fullmatch(text)
         return self._indexes[match.lastindex - 1] if match and match.lastindex else -1
+
+    def fitting(self, prefix: str, spellings: dict[str, str]) -> set[str]:
+        if not self._indexes:
+            return set()
+        fits = self._regex.fullmatch
+        return {name for name, spelling in spellings.items() if fits(prefix + spelling)}
