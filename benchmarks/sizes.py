@@ -4,9 +4,10 @@ The agent is the fake one, which answers at once, unless a row names a real one;
 model. Times are the client's, so they include the client and the agent, and bound Locum's own cost from above. Each
 is a median after an untimed run, with a pause between runs in which a spare session can open. Every answer is checked.
 
-The targets are a turn in under 10 ms, help in under 0.3 s, and an idle server under 90 MB with no CPU, to within one
-tick of the clock. Ten times the work may cost ten times as much, with a fifth more allowed for noise. Peak memory is
-the kernel's high-water mark, so the parts that report it need Linux. Exits 1 if a check fails or a target is missed.
+The targets are a turn in under 10 ms, help and `locum ask` in under 0.3 s, and an idle server under 90 MB with no CPU,
+to within one tick of the clock. Ten times the work may cost ten times as much, with a fifth more allowed for noise.
+Peak memory is the kernel's high-water mark, so the parts that report it need Linux. Exits 1 if a check fails or a
+target is missed.
 """
 
 import secrets
@@ -41,6 +42,7 @@ from locum.server.audit.mock_model import script
 PART_SECONDS = 600
 TURN_MS = 10
 HELP_MS = 300
+ASK_MS = 300
 IDLE_MB = 90
 TICK_MS = 10
 ERAS = {"legacy": "with a handshake", "auto": "2026-07-28"}
@@ -104,10 +106,12 @@ async def shell(options):
 
     with scratch_user() as user:
         yield "`locum --help`", await median_ms(options.runs, run, user, "serve", "--help"), "ms", HELP_MS
+        floor = [sys.executable, "-c", "import mcp"]
+        yield f"`python -c '{floor[-1]}'`", await median_ms(options.runs, anyio.run_process, floor), "ms", None
     for kind in (fake_agent, real_agent):
         async with kind(options) as (agent, user, prompt):
             ms = await median_ms(options.runs, run, user, "answered", "ask", prompt("answered"))
-            yield f"`locum ask`, {agent}", ms, "ms", None
+            yield f"`locum ask`, {agent}", ms, "ms", ASK_MS if agent == "fake" else None
 
 
 async def models(options):

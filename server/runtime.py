@@ -41,7 +41,7 @@ async def open_service(
             sessions = SessionPool(settings, registry, tasks=tasks, endpoint=endpoint, prewarm=prewarm)
             relay = Relay(settings, registry.env, tasks=tasks, reserved_names=TOOLS)
             service = Service(settings, registry, store=store, sessions=sessions, relay=relay, tasks=tasks)
-            tasks.start_soon(_serve_sub_agents, service, loopback)
+            tasks.start_soon(_serve_sub_agents, service, loopback, endpoint.needed)
             try:
                 if after_signal:
                     await tasks.start(_shut_down_on_signal, service, after_signal)
@@ -52,8 +52,9 @@ async def open_service(
                 tasks.cancel_scope.cancel()
 
 
-async def _serve_sub_agents(service: Service, loopback: socket.socket) -> None:
-    # The MCP library takes as long to import as an agent takes to start, so the two overlap.
+async def _serve_sub_agents(service: Service, loopback: socket.socket, needed: anyio.Event) -> None:
+    # The MCP library takes as long to import as an agent takes to start, so the agent goes first and the two overlap.
+    await needed.wait()
     await import_in_thread("locum.server.transport.http")
     from locum.server.transport.http import serving_http
 

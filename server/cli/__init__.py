@@ -66,9 +66,11 @@ class LazyCommands(TyperGroup):
 
 def _build_models_on_first_use() -> None:
     """The MCP library declares hundreds of models, of which a run uses a few. This process is ours to configure."""
-    from pydantic import BaseModel
+    from pydantic import BaseModel, TypeAdapter
 
     BaseModel.model_config["defer_build"] = True
+    # Adapters have no public default. Should pydantic drop this name, they are merely built early again.
+    TypeAdapter._defer_build = True  # type: ignore[assignment, method-assign]
 
 
 def _print_version(wanted: bool) -> None:
@@ -105,6 +107,8 @@ def main() -> None:
     # Start-up is nearly all imports, which make no garbage; nor is any worth collecting at exit.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
+    # While a thread imports or computes, the event loop waits this long after each of its system calls.
+    sys.setswitchinterval(0.0005)
     # An ignored SIGCHLD is inherited, and would cost us every child's exit status.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     _open_standard_streams()

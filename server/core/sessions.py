@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import anyio
@@ -38,6 +38,8 @@ class SubAgentEndpoint:
 
     url: str
     tool_names: Callable[[Caller], tuple[str, ...]]
+    needed: anyio.Event = field(default_factory=anyio.Event)
+    """Set when the first agent starts."""
 
 
 @dataclass(frozen=True)
@@ -174,6 +176,7 @@ class SessionPool:
     def _reserve(self, spec: SessionSpec, resume: ResumeInfo | None = None) -> PooledSession:
         pooled = PooledSession(spec, processes=self._processes, url=self._endpoint.url, resume=resume)
         self._by_token[pooled.token] = pooled
+        self._endpoint.needed.set()
         return pooled
 
     def _mark_idle(self, claim: Claim, pooled: PooledSession, began: float) -> None:
