@@ -30,7 +30,17 @@ def with_descendants(roots: set[int], parents: dict[int, int]) -> set[int]:
     return found - {os.getpid()}
 
 
+def has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
 def descendants_from_proc() -> set[int]:
+    if not has_children():  # Every orphan is ours, so there is no need to read each process of the machine.
+        return set()
     parents = {}
     for pid in filter(str.isdigit, os.listdir("/proc")):
         try:
