@@ -4,7 +4,7 @@ import anyio
 
 from locum.server.cli.conversations import ConversationId, stored_conversations
 from locum.server.cli.output import AsJson, err, out_json, out_verbatim
-from locum.server.tools.changes import NO_CHANGES
+from locum.server.tools.history import NO_CHANGES
 
 
 def diff(conversation: ConversationId, as_json: AsJson = False) -> None:

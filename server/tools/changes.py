@@ -9,8 +9,6 @@ from locum.server.tools.next_calls import Reader, to_apply
 from locum.server.tools.replies import Reply, describe_size, headline, listing
 from locum.server.tools.tool import ToolCall, tool
 
-NO_CHANGES = "This conversation has no unapplied draft, and no change in the folder."
-
 
 class ApplyChanges(Arguments):
     """The arguments of apply_changes."""

@@ -3,7 +3,6 @@
 from typing import Any
 
 from locum.server.store.records import ByteRange, Conversation, ConversationTree, Excerpt, Exchange, Status
-from locum.server.tools.changes import NO_CHANGES
 from locum.server.tools.next_calls import to_read_on
 from locum.server.tools.paging import to_page
 from locum.server.tools.replies import Reply, headline
@@ -11,6 +10,7 @@ from locum.server.tools.transcript import age, one_line, transcript
 
 PROMPT_START_CHARACTERS = 80
 UNAPPLIED_MARK = ", unapplied draft"
+NO_CHANGES = "This conversation has no unapplied draft, and no change in the folder."
 
 
 def render_steps(conversation: Conversation, exchanges: list[Exchange], part: ByteRange) -> Reply:

@@ -8,7 +8,7 @@ from typing import Any
 from locum.bridge.acp.messages import ImageBlock
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
-from locum.bridge.wording import counted
+from locum.bridge.wording import counted, some_of
 from locum.server.core.requests import TurnResult
 from locum.server.core.turn import Turn
 from locum.server.store.records import Outcome
@@ -187,8 +187,4 @@ def _quote_output(output: str) -> str:
 
 
 def listing(label: str, items: list[str]) -> list[str]:
-    if not items:
-        return []
-    line = f"{label}: {', '.join(items[:MAX_ITEMS_LISTED])}"
-    left_out = len(items) - MAX_ITEMS_LISTED
-    return [f"{line}, and {left_out} more" if left_out > 0 else line]
+    return [f"{label}: {some_of(items, MAX_ITEMS_LISTED)}"] if items else []
