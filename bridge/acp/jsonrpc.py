@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import logging
 import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
@@ -12,12 +11,10 @@ import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
+from locum.bridge.acp.trace import Trace
 from locum.bridge.errors import LocumError
 
-log = logging.getLogger(__name__)
-
 MAX_LINE_BYTES = 64 * 2**20
-MAX_TRACED_CHARACTERS = 4000
 # A stray print with no newline puts its text before the next message.
 OBJECT_START = re.compile(rb'\{\s*"')
 INTERNAL_ERROR_CODE = -32603
@@ -89,12 +86,11 @@ async def messages(stream: ByteReceiveStream, max_bytes: int = MAX_LINE_BYTES) -
 
 
 class JsonRpcClient:
-    """One side of a conversation in JSON-RPC. Every message is traced in the debug log."""
+    """One end of a JSON-RPC connection. Every message is traced in the debug log."""
 
     def __init__(self, peer: str, handle: Handler, scrub: Callable[[str], str]) -> None:
-        self._peer = peer
         self._handle = handle
-        self._scrub = scrub
+        self._trace = Trace(peer, scrub)
         self._ids = itertools.count(1)
         self._pending: dict[str, PendingRequest] = {}
         self._closed_by: LocumError | None = None
@@ -121,7 +117,7 @@ class JsonRpcClient:
     async def read(self, stream: ByteReceiveStream) -> None:
         """Handle each message before reading the next, which keeps a turn's updates in order."""
         async for message in messages(stream):
-            self._trace("from", message)
+            self._trace.received(message)
             if isinstance(message.get("method"), str):
                 self._receive_call(message)
             else:
@@ -130,6 +126,7 @@ class JsonRpcClient:
     def close(self, error: LocumError) -> None:
         """Fail every request, now and from now on."""
         self._closed_by = self._closed_by or error
+        self._trace.close()
         self._outbox.close()
         self._unsent.close()
         for pending in self._pending.values():
@@ -161,26 +158,5 @@ class JsonRpcClient:
     def _send(self, **fields: Any) -> None:
         if not self._closed_by:
             message = {"jsonrpc": "2.0", **fields}
-            self._trace("to", message)
+            self._trace.sent(message)
             self._outbox.send_nowait(json.dumps(message).encode() + b"\n")
-
-    def _trace(self, direction: str, message: Message) -> None:
-        if log.isEnabledFor(logging.DEBUG):
-            text = json.dumps(_scrubbed(message, self._scrub), ensure_ascii=False)
-            log.debug("%s %s: %s", direction, self._peer, text)
-
-
-def _scrubbed(value: Any, scrub: Callable[[str], str], depth: int = 20) -> Any:
-    """A copy with its strings scrubbed and cut short. That comes before encoding, which would respell a secret."""
-    match value:
-        case str():
-            text = scrub(value)
-            left_out = len(text) - MAX_TRACED_CHARACTERS
-            return f"{text[:MAX_TRACED_CHARACTERS]}... ({left_out} more characters)" if left_out > 0 else text
-        case list() | dict() if depth == 0:
-            return "..."
-        case list():
-            return [_scrubbed(item, scrub, depth - 1) for item in value]
-        case dict():
-            return {key: _scrubbed(item, scrub, depth - 1) for key, item in value.items()}
-    return value

@@ -45,9 +45,9 @@ class Stderr:
     def since(self, offset: int) -> str:
         """The end of what came after the first `offset` bytes, whoever it is about."""
         start = max(len(self._kept) - (self.size - offset), 0)
-        # The text is cut after scrubbing, so that no half of a secret remains.
-        text = self._scrub(self._kept[start:].decode(errors="replace"))
-        return TERMINAL_CODES.sub("", text).strip()[-SHOWN_CHARACTERS:]
+        # A colour code would disguise a secret, and a cut could halve one, so scrubbing comes between the two.
+        text = TERMINAL_CODES.sub("", self._kept[start:].decode(errors="replace"))
+        return self._scrub(text).strip()[-SHOWN_CHARACTERS:]
 
     def _count_turns(self, change: int) -> None:
         self._turns += change
