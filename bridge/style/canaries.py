@@ -4,10 +4,11 @@ import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, Field
 
 from locum import styles
 from locum.bridge.style.extension import Extends
+from locum.bridge.style.strict import Strict
 from locum.bridge.system import files
 from locum.bridge.system.jsondata import dig
 
@@ -23,10 +24,9 @@ def _check_planted_path(path: str) -> str:
 
 
 PlantedPath = Annotated[str, AfterValidator(_check_planted_path)]
-_STRICT = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
 
 
-class UserSetup(BaseModel):
+class UserSetup(Strict):
     """Variables and files of a made-up user.
 
     Variables and contents may hold `{url}` (the scripted model), `{home}`, `{project}`,
@@ -34,31 +34,32 @@ class UserSetup(BaseModel):
     `{tripwire:NAME}` (the path of a file, which leaks if something creates it).
     """
 
-    model_config = _STRICT
-
-    env: dict[str, str] = Field(default={}, description="Variables of the user's environment.")
-    files: dict[PlantedPath, str | dict[str, Any]] = Field(
-        default={},
-        description="Contents by path, which starts with home/ or project/ and may hold a canary. "
-        "An object is written in the format of the file's suffix, merged with others for the same path.",
-    )
+    env: dict[str, str] = {}
+    """Variables of the user's environment."""
+    files: dict[PlantedPath, str | dict[str, Any]] = {}
+    """Contents by path, which starts with home/ or project/ and may hold a canary.
+    An object is written in the format of the file's suffix, merged with others for the same path."""
 
 
-class Canaries(BaseModel):
+class Canaries(Strict):
     """How to audit one kind of agent."""
 
-    model_config = _STRICT
-
-    key: str = Field(default="", description="The made-up API key that the scripted model should receive.")
-    model: str = Field(default="", description="The user's default model, as the scripted model should receive it.")
-    model_pattern: str = Field(default="", description="A wildcard pattern for `model`, if versions differ on its id.")
-    prompt: str = Field(default="", description="Text that pulls in a canary if the agent expands it, such as $skill.")
-    provider: UserSetup = Field(default_factory=UserSetup, description="Points the agent at the scripted model.")
-    older_provider: UserSetup | None = Field(
-        default=None, description="Replaces `provider` for a version that does not reach the model with that."
-    )
-    planted: UserSetup = Field(default_factory=UserSetup, description="What an isolated agent must not send or run.")
-    rewritten: list[PlantedPath] = Field(default=[], description="State files that the agent changes on every run.")
+    key: str = ""
+    """The made-up API key that the scripted model should receive."""
+    model: str = ""
+    """The user's default model, as the scripted model should receive it."""
+    model_pattern: str = ""
+    """A wildcard pattern for `model`, if versions differ on its id."""
+    prompt: str = ""
+    """Text that pulls in a canary if the agent expands it, such as $skill."""
+    provider: UserSetup = Field(default_factory=UserSetup)
+    """Points the agent at the scripted model."""
+    older_provider: UserSetup | None = None
+    """Replaces `provider` for a version that does not reach the model with that."""
+    planted: UserSetup = Field(default_factory=UserSetup)
+    """What an isolated agent must not send or run."""
+    rewritten: list[PlantedPath] = []
+    """State files that the agent changes on every run."""
 
     def for_older_versions(self) -> "Canaries | None":
         if not self.older_provider:
@@ -76,7 +77,7 @@ def builtin_canaries_document(name: str) -> Any:
     """Those canaries as JSON, with the ones that the style inherits."""
     folder = Path(styles.__file__).parent
     document = files.read(folder / f"{name}.canaries.json")
-    if given := dig(files.read(folder / f"{name}.json"), "extends"):
-        extends = Extends.model_validate(given)
+    if base := dig(files.read(folder / f"{name}.json"), "extends"):
+        extends = Extends.model_validate(base)
         return extends.canaries_from(builtin_canaries_document(extends.style), document)
     return document

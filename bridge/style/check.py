@@ -1,32 +1,26 @@
-"""Finding the mistakes in a style that its schema cannot see: in templates, patterns, file names and canaries."""
+"""Finding the mistakes in a style that its schema cannot see: in templates, patterns and file names."""
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from locum.bridge.style.answer_quirks import Sign
-from locum.bridge.style.canaries import Canaries
 from locum.bridge.style.schema import LaunchLayer, Lookup, Style
 from locum.bridge.style.template_check import (
     KeyPath,
     StyleFault,
     TemplateScope,
-    misspelling_of,
     pattern_error,
     placeholder_problems,
     template_faults,
     unknown_placeholder,
-    walk,
 )
 
 LAUNCH_PLACEHOLDERS = ("dir", "folder", "kept", "dropped", "secret", "config", "no_proxy")
 SESSION_PLACEHOLDERS = ("url", "token", "server")
 RECORD_PLACEHOLDERS = ("dir", "session", "short")
 TOOL_CALL_PLACEHOLDERS = ("server", "tool")
-CANARY_PLACEHOLDERS = ("url", "home", "project")
-CANARY_KINDS = ("canary", "tripwire")
 NAME_IN_PATTERN = re.compile(r"(?<!\\N)(?<!\\)\{([A-Za-z_]\w*)\}")
-NAME_IN_CANARY = re.compile(r"(?<!\$)\{(?P<name>[A-Za-z_]\w*)(?P<label>:[^{}]*)?\}")
 
 
 def style_faults(style: Style) -> list[StyleFault]:
@@ -36,7 +30,8 @@ def style_faults(style: Style) -> list[StyleFault]:
         *_file_name_faults(layers),
         *_session_file_faults(style),
         *_user_file_faults(style),
-        *_login_faults(style),
+        *_pattern_group_faults(style),
+        *_project_file_faults(style),
         *_record_faults(style),
         *_match_faults(style),
     ]
@@ -100,52 +95,65 @@ def _in_private_dir(name: str) -> str:
 
 
 def _user_file_faults(style: Style) -> Iterator[StyleFault]:
-    """Check the lists of the user's own files."""
-    in_launch = TemplateScope(LAUNCH_PLACEHOLDERS)
-    before_launch = TemplateScope(placeholders=())
-    acp = style.acp
-    login = style.login
-    lists: list[tuple[KeyPath, list[str], TemplateScope]] = [
-        (("acp", "config_files"), acp.config_files, before_launch),
-        (("login", "files"), login.files, before_launch),
-        (("login", "watch"), login.watch, before_launch),
-        (("login", "refresh_lock"), [login.refresh_lock], before_launch),
-        (("login", "managed"), [each for each in login.managed if isinstance(each, str)], TemplateScope(("dir",))),
-    ]
-    if acp.catalog_from and acp.catalog_from.fetches_with:
-        path: KeyPath = ("acp", "catalog_from", "fetches_with", "files")
-        lists.append((path, acp.catalog_from.fetches_with.files, before_launch))
-    if acp.fallback:
-        lists.append((("acp", "fallback", "unless", "files"), acp.fallback.unless.files, before_launch))
-    lookups: dict[KeyPath, list[Lookup]] = {
-        ("acp", "default_model"): acp.default_model or [],
-        ("acp", "recent_models"): _listed(acp.recent_models),
-        ("acp", "fallback", "instead_of"): _listed(acp.fallback.instead_of if acp.fallback else None),
-        ("acp", "no_proxy"): acp.no_proxy,
-        ("login", "account"): login.account,
-        ("login", "managed"): [each for each in login.managed if isinstance(each, Lookup)],
-    }
-    for path, layer in _layers(style):
-        lookups |= {(*path, "env_from", variable): [lookup] for variable, lookup in layer.env_from.items()}
-    lists += [((*path, "files"), lookup.files, in_launch) for path, several in lookups.items() for lookup in several]
-
-    for path, names, scope in lists:
+    for path, names, placeholders in _user_files(style):
         for index, name in enumerate(names):
-            for problem in placeholder_problems(name, scope):
+            for problem in placeholder_problems(name, TemplateScope(placeholders)):
                 yield StyleFault((*path, index), problem)
 
 
-def _listed(lookup: Lookup | None) -> list[Lookup]:
-    return [lookup] if lookup else []
+def _user_files(style: Style) -> Iterator[tuple[KeyPath, list[str], Sequence[str]]]:
+    """Each list of the user's own files, with the placeholders that are known when it is read."""
+    login = style.login
+    yield ("acp", "config_files"), style.acp.config_files, ()
+    yield ("login", "files"), login.files, ()
+    yield ("login", "watch"), login.watch, ()
+    yield ("login", "refresh_lock"), [login.refresh_lock], ()
+    yield ("login", "managed"), [each for each in login.managed if isinstance(each, str)], ("dir",)
+    for path, lookup in _lookups_for_launch(style):
+        yield (*path, "files"), lookup.files, LAUNCH_PLACEHOLDERS
+    for path, lookup in _lookups_without_launch(style):
+        yield (*path, "files"), lookup.files, ("config",)
+    for each in login.managed:
+        if isinstance(each, Lookup):
+            yield ("login", "managed", "files"), each.files, ("dir", "config")
 
 
-def _login_faults(style: Style) -> Iterator[StyleFault]:
+def _lookups_for_launch(style: Style) -> Iterator[tuple[KeyPath, Lookup]]:
+    acp = style.acp
+    for lookup in acp.default_model or ():
+        yield ("acp", "default_model"), lookup
+    if acp.recent_models:
+        yield ("acp", "recent_models"), acp.recent_models
+    for lookup in acp.no_proxy:
+        yield ("acp", "no_proxy"), lookup
+    for path, layer in _layers(style):
+        for variable, lookup in layer.env_from.items():
+            yield (*path, "env_from", variable), lookup
+
+
+def _lookups_without_launch(style: Style) -> Iterator[tuple[KeyPath, Lookup]]:
+    acp = style.acp
+    if acp.catalog_from and acp.catalog_from.fetches_with:
+        yield ("acp", "catalog_from", "fetches_with"), acp.catalog_from.fetches_with
+    if acp.fallback:
+        yield ("acp", "fallback", "unless"), acp.fallback.unless
+    if acp.fallback and acp.fallback.instead_of:
+        yield ("acp", "fallback", "instead_of"), acp.fallback.instead_of
+    for lookup in style.login.account:
+        yield ("login", "account"), lookup
+
+
+def _pattern_group_faults(style: Style) -> Iterator[StyleFault]:
+    """Some patterns are of use only with a group."""
     references = style.acp.config_references
     if references and not {"variable", "file"} & references.groupindex.keys():
         yield StyleFault(("acp", "config_references"), "it needs a group named `variable` or `file`")
     for index, pattern in enumerate(style.login.variables):
         if not pattern.groups:
             yield StyleFault(("login", "variables", index), "it needs a group, in parentheses, around the name")
+
+
+def _project_file_faults(style: Style) -> Iterator[StyleFault]:
     for index, config in enumerate(style.project):
         for name in config.files:
             if _starts_elsewhere(name) or leaves_directory(name):
@@ -198,27 +206,3 @@ def _pattern_faults(path: KeyPath, match: Mapping[str, str]) -> Iterator[StyleFa
     for key, pattern in match.items():
         if error := pattern_error(pattern):
             yield StyleFault((*path, key), f"{pattern!r} is not a regular expression ({error})")
-
-
-def canary_faults(canaries: Canaries) -> Iterator[StyleFault]:
-    """A misspelt canary is never planted, so the audit would pass an agent that leaks."""
-    for path, value in walk(canaries.model_dump(include={"provider", "older_provider", "planted"}), ()):
-        is_file_content = len(path) > 2 and path[1] == "files"
-        scope = TemplateScope(CANARY_PLACEHOLDERS, agent_format=is_file_content)
-        texts = list(value) if isinstance(value, dict) else [value]
-        for text in texts:
-            if isinstance(text, str):
-                for problem in _canary_problems(text, scope):
-                    yield StyleFault(path, problem)
-
-
-def _canary_problems(text: str, scope: TemplateScope) -> Iterator[str]:
-    for found in NAME_IN_CANARY.finditer(text):
-        name = found["name"]
-        label = (found["label"] or "").removeprefix(":")
-        if name in CANARY_KINDS and label:
-            continue
-        if kind := misspelling_of(name, CANARY_KINDS):
-            yield f"unknown placeholder {found[0]}: use {{{kind}:NAME}}"
-        elif not found["label"] and (problem := unknown_placeholder(name, scope)):
-            yield problem

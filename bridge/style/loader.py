@@ -11,7 +11,8 @@ from pydantic import BaseModel, ValidationError
 from locum import styles
 from locum.bridge.errors import MAX_FAULTS_DESCRIBED, LocumError, describe_faults
 from locum.bridge.style.canaries import Canaries, builtin_canaries_document
-from locum.bridge.style.check import canary_faults, style_faults
+from locum.bridge.style.canary_check import canary_faults
+from locum.bridge.style.check import style_faults
 from locum.bridge.style.extension import Extends
 from locum.bridge.style.schema import Acp, Style
 from locum.bridge.style.template_check import StyleFault
@@ -49,9 +50,10 @@ def load(path: Path) -> Style:
 
 def _with_base(document: Any, path: Path) -> Any:
     """A style's JSON, with all that it inherits."""
-    if (given := dig(document, "extends")) is None:
+    declared = dig(document, "extends")
+    if declared is None:
         return document
-    extends = _checked(Extends, given, find_faults=lambda _: (), title=f"Bad `extends` in {path}")
+    extends = _checked(Extends, declared, find_faults=lambda _: (), title=f"Bad `extends` in {path}")
     base = _built_in_files().get(extends.style)
     if not base:
         cause = f"Bad style {path}. extends.style: there is no built-in style {extends.style!r}."

@@ -16,7 +16,6 @@ from dotenv.parser import parse_stream
 from locum.bridge.errors import LocumError
 from locum.bridge.system import files
 from locum.bridge.system.cache import stamp
-from locum.bridge.system.files import home_of
 
 MAX_REFERENCED_BYTES = 100_000
 FRONT_MATTER = re.compile(r"---\s*\n(.*?)\n---", re.DOTALL)
@@ -118,7 +117,7 @@ class SourceReader:
 
 def absolute(path: str, folder: str, env: Mapping[str, str]) -> str:
     if path.startswith("~/"):
-        path = str(home_of(env)) + path.removeprefix("~")
+        path = str(files.home_of(env)) + path.removeprefix("~")
     return os.path.join(folder, path)
 
 
@@ -163,10 +162,11 @@ def _read_front_matter(path: str, _stamp: object) -> dict[str, Any]:
     found = FRONT_MATTER.match(_text_of(path))
     if not found:
         return {}
-    fields = _yaml_object(found[1])
-    if not fields:
-        for line in found[1].splitlines():
-            fields |= {} if line.startswith(" ") else _yaml_object(line)
+    if fields := _yaml_object(found[1]):
+        return fields
+    for line in found[1].splitlines():
+        if not line.startswith(" "):
+            fields |= _yaml_object(line)
     return fields
 
 

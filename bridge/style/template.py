@@ -46,7 +46,7 @@ def pick(document: Any, patterns: list[list[str]]) -> Any:
         return {}
     picked = {}
     for key, value in document.items():
-        remainders = [each[1:] for each in patterns if each[0] == key or ("*" in each[0] and _fits(key, each[0]))]
+        remainders = [rest for first, *rest in patterns if first == key or ("*" in first and _fits(key, first))]
         if [] in remainders:
             picked[key] = value
         elif remainders and isinstance(value, dict):
@@ -169,7 +169,8 @@ class Expander:
         whole = _merged(documents) if path else {}
         copied: Any = {}
         for document in documents:
-            for part in _values_at(document.content, path, whole) if path else [document.content]:
+            parts = _values_at(document.content, path, whole) if path else [document.content]
+            for part in parts:
                 picked = copy.deepcopy(pick_keys(part, template.get("$keys", ["*"])))
                 if document.folder:
                     self._relocate(picked, template, document.folder)
@@ -214,10 +215,15 @@ def _values_at(value: Any, path: list[str], whole: Any) -> Iterator[Any]:
         yield value
     elif isinstance(value, dict):
         for choice in path[0].split("|"):
-            keys = [key for key in value if _fits(key, choice)] if "*" in choice else [_fill(choice, whole)]
-            for key in keys:
-                if key in value:
-                    yield from _values_at(value[key], path[1:], whole)
+            for key in _keys_named_by(choice, value, whole):
+                yield from _values_at(value[key], path[1:], whole)
+
+
+def _keys_named_by(choice: str, table: dict[str, Any], whole: Any) -> list[str]:
+    if "*" in choice:
+        return [key for key in table if _fits(key, choice)]
+    key = _fill(choice, whole)
+    return [key] if key in table else []
 
 
 def _folder_of(path: list[str], documents: list[Document], whole: Any) -> str:
@@ -239,7 +245,9 @@ def _fill(template: str, document: Any) -> str:
 
     def value_of(found: re.Match[str]) -> str:
         value = dig(document, *found["path"].split("."))
-        return value if value and isinstance(value, str) else found["default"] or ""
+        if value and isinstance(value, str):
+            return value
+        return found["default"] or ""
 
     if not all(map(value_of, FIELD.finditer(template))):
         return ""

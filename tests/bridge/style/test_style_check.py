@@ -9,7 +9,7 @@ import pytest
 from locum.bridge.errors import LocumError
 from locum.bridge.style import loader
 from locum.bridge.style.canaries import builtin_canaries
-from locum.bridge.style.check import canary_faults
+from locum.bridge.style.canary_check import canary_faults
 
 ROOT = Path(__file__).parents[3]
 
@@ -94,6 +94,7 @@ def test_a_file_outside_the_private_directory_is_refused(load, name):
             "tools.groups.0.off.args.0: unknown placeholder {x}",
         ),
         ({"login": {"files": ["{dir}/a"]}}, "login.files.0: unknown placeholder {dir}"),
+        ({"login": {"account": {"files": ["{dir}/a"]}}}, "login.account.files.0: unknown placeholder {dir}"),
         ({"canaries": {"planetd": {}}}, "planetd: unknown key"),
         ({"canaries": {"planted": {"files": {"home/../a": ""}}}}, "must be a plain path"),
         ({"canaries": {"planted": {"files": {"home/a": "{canry:a}"}}}}, "home/a: unknown placeholder {canry:a}"),
@@ -127,6 +128,17 @@ def test_bad_canaries_beside_a_style_are_refused_with_their_file(load, tmp_path)
     ],
 )
 def test_the_agents_own_keys_and_braces_are_accepted(load, acp):
+    assert load(acp).name == "mine"
+
+
+@pytest.mark.parametrize(
+    "acp",
+    [
+        {"fallback": {"models": "*", "unless": {"files": ["{config}"]}}},
+        {"catalog_from": {"args": [], "models_at": "models", "fetches_with": {"files": ["{config}"]}}},
+    ],
+)
+def test_every_lookup_may_read_the_users_config(load, acp):
     assert load(acp).name == "mine"
 
 
