@@ -95,7 +95,7 @@ async def _run(registry: AgentRegistry, progress: Progress) -> Demo:
         if f"+{FIXED}" not in answer:
             raise result.outcome.to_error() or LocumError("model_error", "The demo got a wrong answer.", output=answer)
         patch = await home.service.changes.diff(home.caller, result.conversation)
-        [tree] = await home.service.store.trees([result.conversation])
+        tree = await home.service.store.tree(result.conversation)
         file_afterwards = file.read_text().strip()
     audits = [await audit.examine(registry, each, progress) for each in configured]
     return Demo(result=result, patch=patch.decode(), file_afterwards=file_afterwards, tree=tree, audits=audits)

@@ -109,7 +109,7 @@ def _rows(
 
 
 async def _transcript(store: Store, conversation: Conversation, as_json: bool) -> None:
-    [tree] = await store.trees([conversation])
+    tree = await store.tree(conversation)
     exchanges = await store.exchanges(conversation.id)
     if as_json:
         out_json(to_document(tree) | {"turns": [_turn_document(each) for each in exchanges]})

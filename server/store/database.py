@@ -1,6 +1,5 @@
 """Conversations and their turns in SQLite, shared safely by several servers."""
 
-import json
 import os
 import sqlite3
 from dataclasses import dataclass, fields, replace
@@ -91,7 +90,14 @@ class Store:
         return await self._connection.run(lambda db: _started_by(db, parent, limit))
 
     async def trees(self, tops: list[Conversation]) -> list[ConversationTree]:
-        return await self._connection.run(lambda db: [self._tree(db, top) for top in tops])
+        """A conversation that another process has forgotten meanwhile is left out."""
+        return await self._connection.run(lambda db: self._trees(db, tops))
+
+    async def tree(self, top: Conversation) -> ConversationTree:
+        trees = await self.trees([top])
+        if not trees:
+            raise FORGOTTEN.copy()
+        return trees[0]
 
     async def set_model(self, conversation_id: str, model: str) -> None:
         query = "UPDATE conversations SET model = ? WHERE id = ?"
@@ -107,7 +113,7 @@ class Store:
             stored = replace(before, **{name: getattr(conversation, name) for name in GRANTED_COLUMNS})
             _update(db, before, stored)
             query = "INSERT INTO turns (conversation, outcome, prompt) VALUES (?, ?, ?)"
-            number = db.execute(query, [conversation.id, _to_json(outcome), prompt]).lastrowid
+            number = db.execute(query, [conversation.id, outcome.to_json(), prompt]).lastrowid
             assert number
             self._locks.acquire(number)
             try:
@@ -131,8 +137,8 @@ class Store:
         """Record what a running turn has done so far, for whoever follows it and in case a kill cuts it."""
 
         def save(db: sqlite3.Connection) -> None:
-            _save(db, turn, conversation, outcome)
-            _save_steps(db, turn.number, steps)
+            _save_turn(db, turn.number, outcome, steps=steps)
+            _update(db, turn.conversation, conversation)
             if session:
                 query = "INSERT OR IGNORE INTO sessions (conversation, id, cwd) VALUES (?, ?, ?)"
                 db.execute(query, [conversation.id, session.id, os.fsencode(session.cwd)])
@@ -144,8 +150,8 @@ class Store:
         self, turn: OpenTurn, conversation: Conversation, outcome: Outcome, *, steps: list[Step], answer: bytes
     ) -> None:
         def finish(db: sqlite3.Connection) -> None:
-            _save(db, turn, conversation, outcome)
-            _save_steps(db, turn.number, steps)
+            _save_turn(db, turn.number, outcome, steps=steps)
+            _update(db, turn.conversation, conversation)
             starts = range(0, len(answer), PIECE_BYTES)
             pieces = ((turn.number, start, answer[start : start + PIECE_BYTES]) for start in starts)
             db.executemany("INSERT INTO answers (turn, start, piece) VALUES (?, ?, ?)", pieces)
@@ -211,10 +217,10 @@ class Store:
             db.execute("BEGIN IMMEDIATE")
             ids = list(conversation_ids)
             sessions = []
-            for each in ids:
+            for each in ids:  # The list grows by each one's children.
                 self._require_idle(db, each)
-                for user in _select(db, "draft = :id", id=each):
-                    self._require_idle(db, user.id)
+                for in_draft in _select(db, "draft = :id", id=each):
+                    self._require_idle(db, in_draft.id)
                 ids += [child.id for child in _started_by(db, each)]
                 sessions += _sessions(db, "conversation = :id", id=each)
                 db.execute("DELETE FROM conversations WHERE id = ?", [each])
@@ -234,12 +240,16 @@ class Store:
     def _locks(self) -> TurnLocks:
         return TurnLocks.of(self._directory / "turns.lock")
 
-    def _tree(self, db: sqlite3.Connection, conversation: Conversation) -> ConversationTree:
-        outcomes = [turn.outcome for turn in self._turns(db, conversation.id)]
-        children = [self._tree(db, child) for child in _started_by(db, conversation.id)]
-        query = "SELECT substr(prompt, 1, ?) FROM turns WHERE conversation = ? ORDER BY id LIMIT 1"
-        [prompt_start] = db.execute(query, [PROMPT_START_CHARACTERS, conversation.id]).fetchone() or [""]
-        return ConversationTree(conversation, prompt_start=prompt_start, outcomes=outcomes, children=children)
+    def _trees(self, db: sqlite3.Connection, conversations: list[Conversation]) -> list[ConversationTree]:
+        trees = []
+        for conversation in conversations:
+            outcomes = [turn.outcome for turn in self._turns(db, conversation.id)]
+            if not outcomes:
+                continue
+            children = self._trees(db, _started_by(db, conversation.id))
+            start = _prompt_start(db, conversation.id)
+            trees.append(ConversationTree(conversation, prompt_start=start, outcomes=outcomes, children=children))
+        return trees
 
     def _turns(self, db: sqlite3.Connection, conversation_id: str, limit: int = ALL) -> list[StoredTurn]:
         """The newest turns, oldest first."""
@@ -264,10 +274,6 @@ class Store:
         if last and last.outcome.status == "running":
             raise busy_error(conversation_id)
         return last
-
-
-def _to_json(outcome: Outcome) -> str:
-    return json.dumps(outcome.to_document())
 
 
 def _to_row(conversation: Conversation) -> dict[str, Any]:
@@ -295,15 +301,16 @@ def _started_by(db: sqlite3.Connection, parent: str | None, limit: int = ALL) ->
     return _select(db, "parent IS :parent", limit, parent=parent)
 
 
+def _prompt_start(db: sqlite3.Connection, conversation_id: str) -> str:
+    query = "SELECT substr(prompt, 1, ?) FROM turns WHERE conversation = ? ORDER BY id LIMIT 1"
+    row = db.execute(query, [PROMPT_START_CHARACTERS, conversation_id]).fetchone()
+    return str(row[0]) if row else ""
+
+
 def _insert(db: sqlite3.Connection, conversation: Conversation) -> Conversation:
     placeholders = ", ".join(f":{name}" for name in COLUMNS)
     db.execute(f"INSERT INTO conversations ({', '.join(COLUMNS)}) VALUES ({placeholders})", _to_row(conversation))
     return conversation
-
-
-def _save(db: sqlite3.Connection, turn: OpenTurn, conversation: Conversation, outcome: Outcome) -> None:
-    db.execute("UPDATE turns SET outcome = ? WHERE id = ?", [_to_json(outcome), turn.number])
-    _update(db, turn.conversation, conversation)
 
 
 def _update(db: sqlite3.Connection, stored: Conversation, conversation: Conversation) -> None:
@@ -321,7 +328,8 @@ def _sessions(db: sqlite3.Connection, condition: str = "TRUE", **values: object)
     return [SessionRecord(agent, session_id, os.fsdecode(cwd)) for agent, session_id, cwd in rows]
 
 
-def _save_steps(db: sqlite3.Connection, number: int, steps: list[Step]) -> None:
+def _save_turn(db: sqlite3.Connection, number: int, outcome: Outcome, *, steps: list[Step]) -> None:
+    db.execute("UPDATE turns SET outcome = ? WHERE id = ?", [outcome.to_json(), number])
     query = "REPLACE INTO steps (turn, position, kind, text, result) VALUES (:turn, :position, :kind, :text, :result)"
     db.executemany(query, [vars(step) | {"turn": number} for step in steps])
 

@@ -1,7 +1,6 @@
 """What the server itself saw a turn do in its folder."""
 
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -15,7 +14,7 @@ class CommandRun:
 
 @dataclass(frozen=True)
 class Receipt:
-    """It is stored with its turn, and given to programs as `_meta.locum.receipt`."""
+    """What one turn read and ran. Programs get it as `_meta.locum.receipt`."""
 
     files_read: list[str] = field(default_factory=list)
     changes_unseen: list[str] = field(default_factory=list)
@@ -30,10 +29,3 @@ class Receipt:
     history_calls: int = 0
     incomplete: bool = False
     """The agent has built-in tools, with which it may have seen and done more."""
-
-    @classmethod
-    def from_document(cls, document: dict[str, Any]) -> "Receipt":
-        """Keys that a newer Locum stored are skipped."""
-        values = {each.name: document[each.name] for each in fields(cls) if each.name in document}
-        values["commands"] = [CommandRun(run["command"], run["exit_status"]) for run in values.get("commands", [])]
-        return cls(**values)

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 from locum.bridge.access import Access
 from locum.bridge.errors import ErrorKind, LocumError
 from locum.bridge.usage import Usage
-from locum.server.store.receipt import Receipt
+from locum.server.store.receipt import CommandRun, Receipt
 
 T = TypeVar("T")
 Status = Literal["running", "done", "stopped", "cut", "failed"]
@@ -107,13 +107,17 @@ class Outcome:
     def to_document(self) -> dict[str, Any]:
         return asdict(self) | {"usage": self.usage.reported(), "usage_beneath": self.usage_beneath.reported()}
 
+    def to_json(self) -> str:
+        return json.dumps(self.to_document())
+
     @classmethod
     def from_json(cls, text: str) -> "Outcome":
         document = json.loads(text)
         for name in ("usage", "usage_beneath"):
             document[name] = _from_document(Usage, document.get(name, {}))
-        if document.get("receipt"):
-            document["receipt"] = Receipt.from_document(document["receipt"])
+        if receipt := document.get("receipt"):
+            receipt["commands"] = [_from_document(CommandRun, run) for run in receipt.get("commands", [])]
+            document["receipt"] = _from_document(Receipt, receipt)
         return _from_document(cls, document)
 
 

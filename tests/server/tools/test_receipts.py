@@ -1,5 +1,6 @@
 """What a receipt records of the folder tools, and how it is worded."""
 
+import json
 import re
 from dataclasses import asdict
 
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from locum.server.folder.observations import Observations, ServedPart
 from locum.server.store.receipt import CommandRun, Receipt
+from locum.server.store.records import Outcome
 from locum.server.tools.receipts import describe
 
 pytestmark = pytest.mark.anyio
@@ -86,7 +88,8 @@ def test_a_name_cannot_add_a_line_or_steer_a_terminal():
 def test_a_stored_receipt_may_have_keys_from_a_newer_version():
     receipt = Receipt(files_read=["a"], commands=[CommandRun("ls", 0)])
     commands = [{"command": "ls", "exit_status": 0, "later": 1}]
-    assert Receipt.from_document(asdict(receipt) | {"later": 1, "commands": commands}) == receipt
+    stored = json.dumps({"receipt": asdict(receipt) | {"later": 1, "commands": commands}})
+    assert Outcome.from_json(stored).receipt == receipt
 
 
 async def test_a_diff_that_was_narrowed_does_not_pass_for_the_whole(changed):
