@@ -83,11 +83,11 @@ class ErrorReader:
         """For an error in response to a prompt. Agents use the code for a missing login for any provider's error."""
         if known := self._recognise(error):
             return known
-        words = self.message_of(error)
+        message = self.message_of(error)
         advice = self._missing_variables() + "Ask again, or choose another model."
-        if BILLING.search(words):
+        if BILLING.search(message):
             advice += self._billed_keys()
-        return LocumError("model_error", f"{self.agent.name}'s model failed: {words}", advice)
+        return LocumError("model_error", f"{self.agent.name}'s model failed: {message}", advice)
 
     def message_of(self, error: Any) -> str:
         return self.scrub(innermost(error) or json.dumps(error))[:MAX_CAUSE_CHARACTERS]
@@ -98,6 +98,13 @@ class ErrorReader:
             return None
         cause = f"{self.agent.name}'s engine has ended: {self.message_of(error)}"
         return EngineCrashed("agent_crashed", cause, "Ask again; the conversation resumes in a new process.")
+
+    def not_logged_in(self, error: Any) -> LocumError:
+        pass_it_on = " If the login is a variable, your MCP client must pass it on (`env` or `env_vars`)."
+        advice = self._missing_variables() + self._how_to_log_in() + (self._billed_keys() or pass_it_on)
+        if self.launch.project:
+            advice = f"It was given the project's provider, so check that one's key first. {advice}"
+        return LocumError("not_logged_in", f"{self.agent.name} is not logged in: {self.message_of(error)}", advice)
 
     def _recognise(self, error: Any) -> LocumError | None:
         if crash := self.engine_crash(error):
@@ -112,13 +119,6 @@ class ErrorReader:
         if NO_LOGIN.search(whole) and not BAD_REQUEST.search(whole):
             return self.not_logged_in(error)
         return None
-
-    def not_logged_in(self, error: Any) -> LocumError:
-        pass_it_on = " If the login is a variable, your MCP client must pass it on (`env` or `env_vars`)."
-        advice = self._missing_variables() + self._how_to_log_in() + (self._billed_keys() or pass_it_on)
-        if self.launch.project:
-            advice = f"It was given the project's provider, so check that one's key first. {advice}"
-        return LocumError("not_logged_in", f"{self.agent.name} is not logged in: {self.message_of(error)}", advice)
 
     def _missing_variables(self) -> str:
         try:

@@ -1,8 +1,7 @@
-"""Forgetting sessions: the agents' own records of them, and the private directories that nothing needs any more."""
+"""Making agents forget sessions: by deleting the records that a style names, or else by asking over ACP."""
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
@@ -10,27 +9,16 @@ from anyio import to_thread
 
 from locum.bridge.acp.connection import Connection
 from locum.bridge.acp.jsonrpc import RpcError
-from locum.bridge.agents.configured import ConfiguredAgent
-from locum.bridge.agents.launch import plan, private_dirs, without
-from locum.bridge.agents.records import AgentRecords
+from locum.bridge.agents.cleanup import Cleanup, StoredSession
+from locum.bridge.agents.launch import Launch, plan, private_dirs
 from locum.bridge.agents.registry import AgentRegistry
 from locum.bridge.errors import LocumError, ungrouped
 from locum.bridge.progress import Progress
-from locum.bridge.system import files, locks
-from locum.bridge.system.cache import DIGEST_LENGTH
+from locum.bridge.system.cache import Cache
 
 log = logging.getLogger(__name__)
 
 START_SECONDS = 30
-
-
-@dataclass(frozen=True)
-class StoredSession:
-    """A conversation's session, as the store has it."""
-
-    agent: str
-    id: str
-    cwd: Path
 
 
 async def forget_sessions(
@@ -40,99 +28,47 @@ async def forget_sessions(
 
     Returns a sentence for each agent whose records may remain.
     """
-    root = private_dirs(state_dir)
+    cleanup = Cleanup(private_dirs(state_dir), kept)
     notes = []
     for name in dict.fromkeys(session.agent for session in forgotten):
         sessions = [session for session in forgotten if session.agent == name]
         try:
             configured = registry.named(name)
             if any(style.records for style in configured.styles):
-                env = without(registry.env, configured.config.unset) | configured.config.env
-                await to_thread.run_sync(_delete_records, configured, env, root, sessions, kept)
+                env = configured.environment(registry.env)
+                await to_thread.run_sync(cleanup.delete_records, configured, env, sessions)
             else:
-                await _ask_to_delete(registry, configured, state_dir, sessions)
+                launch = plan(await registry.resolve(configured, Progress()), None, "none", state_dir)
+                await _ask_to_delete(launch, registry.cache, sessions)
         except LocumError as error:
             notes.append(f"{name}'s own record may remain. {error.cause}")
         except OSError as error:
             notes.append(f"{name}'s own record may remain: {error}.")
-    await to_thread.run_sync(_remove_directories, root, forgotten, kept)
+    await to_thread.run_sync(cleanup.remove_directories, forgotten)
     return notes
 
 
-def _private_dir_of(session: StoredSession, root: Path) -> Path | None:
-    """None for a session that ran in the shared folder, which does not tell its private directory."""
-    if root not in session.cwd.parents:
-        return None
-    return root / session.cwd.relative_to(root).parts[0]
-
-
-def _all_private_dirs(root: Path) -> list[Path]:
-    return [path for path in root.glob("*-" + "?" * DIGEST_LENGTH) if path.is_dir() and not path.is_symlink()]
-
-
-def _owner(directory: Path) -> str:
-    return directory.name.rpartition("-")[0]
-
-
-def _delete_records(
-    configured: ConfiguredAgent,
-    env: dict[str, str],
-    root: Path,
-    sessions: list[StoredSession],
-    kept: Sequence[StoredSession],
-) -> None:
-    # Some agents number their sessions in each private directory, so one id may stand for several.
-    kept_ids = {session.id for session in kept if session.agent == configured.name}
-    in_folder = {session.id for session in sessions if not _private_dir_of(session, root)} - kept_ids
-    # The last of these need not exist: it stands for the records in the user's own home.
-    directories = [path for path in _all_private_dirs(root) if _owner(path) == configured.name]
-    ids_by_directory = {directory: set(in_folder) for directory in [*directories, root / configured.name]}
-    for session in sessions:
-        if directory := _private_dir_of(session, root):
-            ids_by_directory.setdefault(directory, set()).add(session.id)
-
-    for directory, ids in ids_by_directory.items():
-        for style in configured.styles:
-            if ids and style.records:
-                records = AgentRecords(style.records, env, directory)
-                records.delete(ids)
-                records.wipe_leftovers()
-
-
-async def _ask_to_delete(
-    registry: AgentRegistry, configured: ConfiguredAgent, state_dir: Path, sessions: list[StoredSession]
-) -> None:
+async def _ask_to_delete(launch: Launch, cache: Cache, sessions: list[StoredSession]) -> None:
     """Start the agent, which is given no prompt, and call `session/delete`."""
-    launch = plan(await registry.resolve(configured, Progress()), None, "none", state_dir)
     launch.write_files()
     connection = Connection(launch, START_SECONDS)
     with ungrouped():
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(connection.run, launch.private_cwd, registry.cache)
+            tasks.start_soon(connection.run, launch.private_cwd, cache)
             await connection.ready()
             if not connection.initialize_result.can_delete:
                 raise LocumError("not_allowed", "It offers no way to delete a session.")
-            refused = 0
-            for session in sessions:
-                try:
-                    await connection.call("session/delete", {"sessionId": session.id})
-                except RpcError as error:
-                    log.debug(
-                        "%s did not delete a session: %s", configured.name, connection.errors.message_of(error.error)
-                    )
-                    refused += 1
+            refused = [session for session in sessions if not await _delete(connection, session)]
             connection.end()
     if refused:
-        raise LocumError("not_allowed", f"It refused to delete {refused} of {len(sessions)} sessions.")
+        raise LocumError("not_allowed", f"It refused to delete {len(refused)} of {len(sessions)} sessions.")
 
 
-def _remove_directories(root: Path, forgotten: Sequence[StoredSession], kept: Sequence[StoredSession]) -> None:
-    for session in forgotten:
-        if session.cwd.parent.name == "sessions" and session.cwd.parents[1].parent == root:
-            files.remove(session.cwd)
-    # A kept session is matched by the directory's name alone, as `state_dir` may be spelt another way today.
-    needed_names = {part for session in kept for part in session.cwd.parts}
-    agents_in_folder = {session.agent for session in kept if not _private_dir_of(session, root)}
-    for directory in _all_private_dirs(root):
-        if directory.name not in needed_names and _owner(directory) not in agents_in_folder:
-            locks.remove_if_unused(directory)
+async def _delete(connection: Connection, session: StoredSession) -> bool:
+    """Whether the agent has deleted the session."""
+    try:
+        await connection.call("session/delete", {"sessionId": session.id})
+    except RpcError as error:
+        log.debug("%s did not delete a session: %s", session.agent, connection.errors.message_of(error.error))
+        return False
+    return True

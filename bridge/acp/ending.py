@@ -5,9 +5,7 @@ from typing import Literal
 
 from locum.bridge.acp.agent_errors import ErrorReader
 from locum.bridge.acp.answers.reader import MAX_ANSWER_CHARACTERS, AnswerReader
-from locum.bridge.acp.messages import (
-    PromptResult,
-)
+from locum.bridge.acp.messages import PromptResult
 from locum.bridge.errors import LocumError
 
 EARLY_ENDINGS = {
@@ -26,7 +24,7 @@ class TurnEnding:
     reason: str = ""
 
 
-def conclude(result: PromptResult, reader: AnswerReader, error_text: str | None, errors: ErrorReader) -> TurnEnding:
+def conclude(result: PromptResult, reader: AnswerReader, *, error_text: str | None, errors: ErrorReader) -> TurnEnding:
     """Raises the error of a turn that has failed."""
     answer = reader.answer
     if reader.is_too_long:
@@ -34,10 +32,10 @@ def conclude(result: PromptResult, reader: AnswerReader, error_text: str | None,
     if error_text is not None and not reader.cut_by:
         raise errors.in_turn(error_text)
     if result.stop_reason == "cancelled":
-        return TurnEnding("stopped", "The agent ended its turn early. (cancelled)")
+        return TurnEnding("stopped", _reason_for("cancelled"))
     stop_reason = reader.cut_by or result.stop_reason
     if stop_reason != "end_turn":
-        reason = f"{EARLY_ENDINGS.get(stop_reason, 'The agent ended its turn early.')} ({stop_reason})"
+        reason = _reason_for(stop_reason)
         if reader.held_text:
             reason += " " + " ".join(errors.message_of(reader.held_text).split())
         return TurnEnding("cut", reason)
@@ -50,3 +48,8 @@ def conclude(result: PromptResult, reader: AnswerReader, error_text: str | None,
             output=answer.progress.stderr_tail,
         )
     return TurnEnding("done")
+
+
+def _reason_for(stop_reason: str) -> str:
+    sentence = EARLY_ENDINGS.get(stop_reason, "The agent ended its turn early.")
+    return f"{sentence} ({stop_reason})"

@@ -81,6 +81,29 @@ class ModelSelector:
             await self._choose_default_effort()
             self._effort_is_set_for = self.model
 
+    async def choose_effort(self, effort: str) -> None:
+        efforts = self.efforts
+        if not efforts.id or effort not in efforts.values:
+            advice = f"Choose from {', '.join(efforts.values)}." if efforts.values else "Leave `effort` out."
+            raise LocumError("bad_input", f"{self._agent.name} has no effort {effort!r} on this model.", advice)
+        if effort != efforts.current:
+            await self.set_option(efforts.id, effort, "bad_input")
+
+    async def set_option(self, option_id: str, value: str, error_kind: ErrorKind) -> bool:
+        """Set a config option, and say whether the agent confirmed it."""
+        params = {"configId": option_id, "value": value}
+        for _ in range(SET_ATTEMPTS):
+            result = await self._request("session/set_config_option", params, value=value, error_kind=error_kind)
+            options = parse_config_options(result.get("configOptions"))
+            current = next((option.current for option in options if option.id == option_id), None)
+            if current is None:
+                return False
+            self._options = options
+            if current == value:
+                return True
+        cause = f"{self._agent.name} was asked for {option_id} {value!r}, but reports {current!r}. Nothing was sent."
+        raise LocumError(error_kind, cause, "Choose another.")
+
     async def _choose_default_effort(self) -> None:
         users_effort = self._connection.launch.defaults.effort if self.model == self._users_default else None
         for effort in (users_effort, self._agent.style.acp.default_effort):
@@ -120,29 +143,6 @@ class ModelSelector:
         self._chosen = model
         self.model = model
         self.is_unknown = False
-
-    async def choose_effort(self, effort: str) -> None:
-        efforts = self.efforts
-        if not efforts.id or effort not in efforts.values:
-            advice = f"Choose from {', '.join(efforts.values)}." if efforts.values else "Leave `effort` out."
-            raise LocumError("bad_input", f"{self._agent.name} has no effort {effort!r} on this model.", advice)
-        if effort != efforts.current:
-            await self.set_option(efforts.id, effort, "bad_input")
-
-    async def set_option(self, option_id: str, value: str, error_kind: ErrorKind) -> bool:
-        """Set a config option, and say whether the agent confirmed it."""
-        params = {"configId": option_id, "value": value}
-        for _ in range(SET_ATTEMPTS):
-            result = await self._request("session/set_config_option", params, value=value, error_kind=error_kind)
-            options = parse_config_options(result.get("configOptions"))
-            current = next((option.current for option in options if option.id == option_id), None)
-            if current is None:
-                return False
-            self._options = options
-            if current == value:
-                return True
-        cause = f"{self._agent.name} was asked for {option_id} {value!r}, but reports {current!r}. Nothing was sent."
-        raise LocumError(error_kind, cause, "Choose another.")
 
     async def _request(self, method: str, params: Message, *, value: str, error_kind: ErrorKind) -> Message:
         try:

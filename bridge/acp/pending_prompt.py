@@ -6,10 +6,7 @@ import anyio
 
 from locum.bridge.acp.answers.reader import AnswerReader
 from locum.bridge.acp.jsonrpc import RpcError
-from locum.bridge.acp.messages import (
-    ContentBlock,
-    PromptResult,
-)
+from locum.bridge.acp.messages import ContentBlock, PromptResult
 from locum.bridge.acp.pool import PooledProcess
 from locum.bridge.progress import Progress
 from locum.bridge.usage import Usage

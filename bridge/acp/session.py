@@ -172,7 +172,7 @@ class Session:
                 reader.release_held_text()
         finally:
             reader.close()
-        return conclude(result, reader, error_text, connection.errors)
+        return conclude(result, reader, error_text=error_text, errors=connection.errors)
 
     async def login_status(self) -> LoginStatus:
         return await self._connection.login_status()

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from locum.bridge.agents.config import AgentConfig
+from locum.bridge.agents.launch import without
 from locum.bridge.errors import LocumError
 from locum.bridge.style import loader
 from locum.bridge.style.builtin_tools import select
@@ -46,6 +47,10 @@ class ConfiguredAgent:
     def is_open_to(self, depth: int) -> bool:
         """Whether a caller at that depth may ask this agent."""
         return depth == 0 or self.nested
+
+    def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
+        """The user's variables, as this agent's `unset` and `env` change them."""
+        return without(inherited, self.config.unset) | self.config.env
 
     def style_for(self, version: str) -> Style:
         """The most specific style that serves `version`."""

@@ -77,7 +77,8 @@ class ProjectProvider:
 
     def check_without_isolation(self, name: str, *, in_folder: bool) -> None:
         """An agent that is not isolated is given nothing, and may read the project's config by itself."""
-        reads_it = in_folder and not (self.files and all(each.kind.needs_isolation for each in self.files))
+        never_reads_it = bool(self.files) and all(each.kind.needs_isolation for each in self.files)
+        reads_it = in_folder and not never_reads_it
         if reads_it == self.is_approved:
             return
         isolate = f"Remove `isolate = false` under [agents.{name}]"
@@ -122,8 +123,9 @@ def _provider_files(style: Style, env: Mapping[str, str], projects: list[Path]) 
             raise LocumError("limit", f"{path} is too large to read.")
         # A project can also give its own value to a variable that the user's config takes a key from.
         named = named_variables(style, env) if kind.into == "env" else []
+        with_named = kind.model_copy(update={"provider": kind.provider + named})
         try:
-            found = _provider_file(path, project, kind.model_copy(update={"provider": kind.provider + named}), reader)
+            found = _provider_file(path, project, kind=with_named, reader=reader)
         except (LocumError, RecursionError) as error:  # A parser's own words might quote a key.
             raise LocumError("bad_input", f"{path} cannot be read.") from error
         if (found.values or found.commands) and not _is_users_own(path, style, env):
@@ -136,10 +138,9 @@ def _is_users_own(path: Path, style: Style, env: Mapping[str, str]) -> bool:
     return any(each.endswith(path.name) and os.path.realpath(each) == os.path.realpath(path) for each in own)
 
 
-def _provider_file(path: Path, project: Path, kind: ProjectConfig, reader: SourceReader) -> ProviderFile:
+def _provider_file(path: Path, project: Path, *, kind: ProjectConfig, reader: SourceReader) -> ProviderFile:
     content = reader.read_file(str(path), fill_in=False)
-    commands: list[str] = []
-    values = _without_commands(pick_keys(content, kind.provider + kind.beside), kind, commands, prefix="")
+    values, commands = _split_off_commands(pick_keys(content, kind.provider + kind.beside), kind)
     provider = pick_keys(values, kind.provider)
     # Lists of models and their limits may lie beside a provider's address, and are no provider by themselves.
     beside = {key for key, _ in entries(pick_keys(values, kind.beside))} - set(kind.provider)
@@ -161,20 +162,24 @@ def _references(values: dict[str, Any], folder: str, reader: SourceReader) -> di
     return {match[0]: reader.resolve(match[0], folder) if match.groupdict().get("file") else "" for match in found}
 
 
-def _without_commands(values: dict[str, Any], kind: ProjectConfig, removed: list[str], prefix: str) -> dict[str, Any]:
+def _split_off_commands(
+    values: dict[str, Any], kind: ProjectConfig, prefix: str = ""
+) -> tuple[dict[str, Any], list[str]]:
+    """The values that can run no command, and the dotted keys of the others."""
     kept = {}
+    commands = []
     for key, value in values.items():
         dotted = f"{prefix}{key}"
-        if isinstance(value, dict):
-            if inner := _without_commands(value, kind, removed, f"{dotted}."):
+        if value and isinstance(value, dict):
+            inner, inner_commands = _split_off_commands(value, kind, f"{dotted}.")
+            commands += inner_commands
+            if inner:
                 kept[key] = inner
-            elif not value:
-                kept[key] = {}
         elif any(_is_command(name, each, kind) for name, each in entries(value, dotted)):
-            removed.append(dotted)
+            commands.append(dotted)
         else:
             kept[key] = value
-    return kept
+    return kept, commands
 
 
 def _is_command(key: str, value: Any, kind: ProjectConfig) -> bool:

@@ -9,6 +9,8 @@ from locum.bridge.agents.private_files import EMPTY_REPOSITORY, write_all
 from locum.bridge.style.template import Expander
 from locum.bridge.system import files, locks
 
+SESSIONS_FOLDER = "sessions"
+
 
 class SessionDir:
     """The working directory of one session, and the files that Locum puts there."""
@@ -22,7 +24,7 @@ class SessionDir:
         self._is_own = not launch.in_folder and (acp.dir_per_session or bool(acp.session_files))
         if self._is_own:
             name = earlier.name if earlier else secrets.token_hex(6)
-            self.path = launch.directory / "sessions" / name
+            self.path = launch.directory / SESSIONS_FOLDER / name
         elif launch.in_folder and launch.folder:
             self.path = launch.folder
         else:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from anyio import to_thread
 
-from locum.bridge.acp.deletion import StoredSession, forget_sessions
+from locum.bridge.acp.deletion import forget_sessions
+from locum.bridge.agents.cleanup import StoredSession
 from locum.bridge.agents.registry import AgentRegistry
 from locum.bridge.system import files
 from locum.server.changes import conversation as changes

@@ -5,7 +5,6 @@ from typing import Literal
 
 from locum.bridge.acp.login import LoginStatus
 from locum.bridge.agents.configured import ConfiguredAgent
-from locum.bridge.agents.launch import without
 from locum.bridge.agents.project_provider import ProjectProvider
 from locum.bridge.agents.registry import AgentRegistry
 from locum.bridge.redaction import SECRET_NAME
@@ -39,7 +38,7 @@ class LoginRecord:
     """One agent's entry in the cache. It lapses when the login files or the keys in the environment change."""
 
     def __init__(self, registry: AgentRegistry, agent: ConfiguredAgent, project: ProjectProvider | None) -> None:
-        env = without(registry.env, agent.config.unset) | agent.config.env
+        env = agent.environment(registry.env)
         paths = [path for style in agent.styles for path in (*style.login.files, *style.login.watch)]
         self._paths = Expander(env).expand(list(dict.fromkeys(paths)))
         keys = sorted((name, value) for name, value in env.items() if SECRET_NAME.search(name))

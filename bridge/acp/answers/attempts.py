@@ -11,13 +11,15 @@ MIN_OPENING_CHARACTERS = 10
 UNFINISHED_SENTENCE = re.compile(r"(?:[^.!?:\n]|[.:](?=\S)){1,200}")
 SENTENCE_OPENING = re.compile(r"\s*[A-Z][A-Za-z']*[,:]? ")
 
+AttemptStatus = Literal["kept", "interrupted", "retracted"]
+
 
 @dataclass(frozen=True)
 class Attempt:
     """What a model said in one response."""
 
     text: str
-    status: Literal["kept", "interrupted", "retracted"] = "kept"
+    status: AttemptStatus = "kept"
     """An interrupted response broke off, and the model was asked to go on. It may have begun again all the same."""
 
 

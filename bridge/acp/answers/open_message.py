@@ -1,9 +1,8 @@
 """The message that an agent is streaming, until it is complete."""
 
 import time
-from dataclasses import replace
 
-from locum.bridge.acp.answers.attempts import Attempt
+from locum.bridge.acp.answers.attempts import Attempt, AttemptStatus
 
 # No agent tries a request again sooner than this.
 RETRY_PAUSE_SECONDS = 0.5
@@ -37,14 +36,15 @@ class OpenMessage:
 
     def keep_attempt(self) -> None:
         """The model's response has ended, so no later retry takes it back."""
-        if self._chunks:
-            self._attempts.append(Attempt("".join(self._chunks)))
-            self._chunks = []
+        self._end_attempt("kept")
 
     def interrupt_attempt(self) -> None:
-        if self._chunks:
-            self.keep_attempt()
-            self._attempts[-1] = replace(self._attempts[-1], status="interrupted")
+        self._end_attempt("interrupted")
 
     def retract_attempt(self) -> None:
         self._chunks = []
+
+    def _end_attempt(self, status: AttemptStatus) -> None:
+        if self._chunks:
+            self._attempts.append(Attempt("".join(self._chunks), status))
+            self._chunks = []

@@ -117,10 +117,9 @@ class AnswerReader:
         attempts = self._attempts_of(self._message)
         self._message = OpenMessage()
         self.answer.add_message(join_attempts(attempts))
-        if limit := self._quirks.max_continuations:
-            continuations = _count_continuations(attempts)
-            if continuations >= limit:
-                self.cut_by = "token_limit"
+        limit = self._quirks.max_continuations
+        if limit and _count_continuations(attempts) >= limit:
+            self.cut_by = "token_limit"
 
     def _act_on(self, sign: SignMatch) -> None:
         match sign.means:

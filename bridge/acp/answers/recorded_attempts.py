@@ -1,7 +1,6 @@
 """Finding where each attempt begins in a message that was streamed as one text, from the agent's record."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from locum.bridge.acp.answers.attempts import Attempt
 from locum.bridge.acp.answers.signs import SignMatch
@@ -24,8 +23,7 @@ def split_as_recorded(text: str, signs: Sequence[SignMatch]) -> list[Attempt]:
                 break
             if start is None:
                 continue  # This response belongs to a later message.
-            attempt = Attempt(rest[start:])
-            attempts.append(replace(attempt, status="retracted") if _was_sent_again(sign, following) else attempt)
+            attempts.append(Attempt(rest[start:], "retracted" if _was_sent_again(sign, following) else "kept"))
             following = sign
             rest = rest[:start]
         elif sign.means in ("retry", "interruption") and attempts:
