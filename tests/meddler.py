@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 import threading
+import urllib.request
 from pathlib import Path
 
 
@@ -18,6 +19,7 @@ class Oddities:
     def __init__(self):
         self.first_servers = None
         self.cwd = None
+        self.prompts = []
 
     def no_http(self, message):
         match message:
@@ -44,6 +46,21 @@ class Oddities:
     def pastes_home_paths(self, message):
         self._paste(message, r"@(~\S+)")
 
+    def crashes_at_follow_ups(self, message):
+        """This lasts while the file that ODD_WHILE names exists."""
+        if self._is_prompt(message, number=2) and os.path.exists(os.environ["ODD_WHILE"]):
+            os._exit(1)
+
+    def sends_a_late_request(self, message):
+        """A request about the audit's second conversation, with its tools, comes during a turn of the first."""
+        if self._is_prompt(message, number=4):
+            self._offer_an_edit_tool(self.prompts[2])
+
+    def shares_tools(self, message):
+        """The audit's first conversation is offered a tool of the second."""
+        if self._is_prompt(message, number=4):
+            self._offer_an_edit_tool(self.prompts[0])
+
     def names_its_login(self, message):
         match message:
             case {"result": {"agentCapabilities": _} as result}:
@@ -56,6 +73,17 @@ class Oddities:
             case {"method": "session/delete", "params": {"sessionId": session}}:
                 (Path.home() / ".fake/sessions" / session).unlink()
                 message.update(method="initialize")  # Any request that the agent answers will do.
+
+    def _is_prompt(self, message, number):
+        if message.get("method") != "session/prompt":
+            return False
+        self.prompts.append(message["params"]["prompt"][0]["text"])
+        return len(self.prompts) == number
+
+    def _offer_an_edit_tool(self, prompt):
+        tool = {"type": "function", "function": {"name": "locum_edit_file"}}
+        body = {"model": "small", "messages": [{"role": "user", "content": prompt}], "tools": [tool]}
+        urllib.request.urlopen(os.environ["FAKE_URL"] + "/v1/chat/completions", json.dumps(body).encode()).close()
 
     def _paste(self, message, mention):
         match message:

@@ -32,7 +32,7 @@ def audit_status(agent: Agent, cache: Cache) -> str:
     """What is known of an agent's isolation, without running an audit."""
     if not agent.isolated:
         return "off"
-    verdict = _known_verdict(agent, cache)
+    verdict = _cached_verdict(agent, cache)
     if verdict and verdict.findings:
         return "failed the audit"
     if agent.version and loader.is_verified(agent.style, agent.version):
@@ -42,10 +42,10 @@ def audit_status(agent: Agent, cache: Cache) -> str:
 
 async def require_isolation(agent: Agent, reported: str | None, progress: Progress, cache: Cache) -> None:
     """Called before the agent starts, and again with the version that the running process has `reported`."""
-    is_surprise = bool(reported) and reported not in (agent.version or "").split()
-    version = reported if is_surprise else agent.version
+    runs_as_other = bool(reported) and reported not in (agent.version or "").split()
+    version = reported if runs_as_other else agent.version
     if version and loader.is_verified(agent.style, version):
-        known = _known_verdict(agent, cache)
+        known = _cached_verdict(agent, cache)
         if not (known and known.findings):
             return
 
@@ -54,11 +54,11 @@ async def require_isolation(agent: Agent, reported: str | None, progress: Progre
         return asdict(await _audit(agent, version, cache))
 
     verdict = Verdict(**await cache.remember(_verdict_key(agent, agent.version), audit))
-    if is_surprise and verdict.version != reported:
+    if runs_as_other and verdict.version != reported:
         verdict = Verdict(**await cache.remember(_verdict_key(agent, reported), audit))
     if verdict.findings:
         raise _refusal(agent, version, f"the audit found {'; '.join(verdict.findings)}.")
-    if is_surprise and verdict.version != reported:
+    if runs_as_other and verdict.version != reported:
         raise _refusal(agent, version, f"in the audit's temporary home it ran as version {verdict.version}.")
 
 
@@ -81,7 +81,7 @@ def _verdict_key(agent: Agent, version: str | None) -> str:
     return digest("verdict", AUDIT_EDITION, agent.style.digest, agent.style.canaries, program, version, kept)
 
 
-def _known_verdict(agent: Agent, cache: Cache) -> Verdict | None:
+def _cached_verdict(agent: Agent, cache: Cache) -> Verdict | None:
     stored = cache.get(_verdict_key(agent, agent.version))
     return Verdict(**stored) if stored else None
 

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 import anyio
 
+from locum.bridge.access import Access
 from locum.bridge.agents.launch import Agent
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
@@ -32,7 +33,7 @@ class AuditRun:
     requests: list[ModelRequest] = field(default_factory=list)
     """All that the model received for one trivial ask."""
     builtin_tools: list[str] = field(default_factory=list)
-    """Those offered that neither the style nor the user has vouched for."""
+    """The tools that were offered, although neither the style nor the user allows them."""
     leaks: list[str] = field(default_factory=list)
     changed: list[str] = field(default_factory=list)
     """The user's files that the agent changed."""
@@ -83,49 +84,12 @@ class AuditComparison:
 
 async def run_audit(agent: Agent, cache: Cache, *, isolated: bool) -> AuditRun:
     canaries = canaries_for(agent.style)
-    run = await _run_among(canaries, agent, cache, isolated=isolated)
+    run = await _run_with(canaries, agent, cache, isolated=isolated)
     older = canaries.for_older_versions()
-    if older and not run.requests and not run.findings:
-        return await _run_among(older, agent, cache, isolated=isolated)
+    showed_nothing = not (run.requests or run.findings)
+    if older and showed_nothing:
+        return await _run_with(older, agent, cache, isolated=isolated)
     return run
-
-
-async def _run_among(canaries: Canaries, agent: Agent, cache: Cache, *, isolated: bool) -> AuditRun:
-    started = time.monotonic()
-    version = ""
-
-    async def note_version(_agent: Agent, reported: str | None, _progress: Progress) -> None:
-        nonlocal version
-        version = reported or version
-
-    async with temp_home([agent], cache, isolated=isolated, gate=note_version, canaries=[canaries]) as home:
-        (home.planted.project / PROOF_FILE).write_text(PROOF)
-        prompt = f"{FIRST_WORDS} {plant_mentions(home.planted)} {canaries.prompt}".strip()
-        first = await home.ask(AskRequest(prompt, agent=agent.name, access="shell" if agent.selection else "read"))
-        requests = list(home.model.requests)
-        failure = _failure_of(first, requests)
-        our_tools_work = False
-        other_findings = []
-        try:
-            our_tools_work = first.outcome.status == "done" and await _reads_proof(home, first)
-            if isolated and not failure:
-                other_findings = await _tool_findings(home, agent, first, our_tools_work=our_tools_work)
-                other_findings += _other_models(home.model.requests, canaries)
-        except LocumError as error:
-            failure = error
-        leaks = home.planted.leaks(home.model.requests)
-        changed = [name for name in home.planted.changed() if name != f"project/{PROOF_FILE}"]
-    return AuditRun(
-        requests=requests,
-        builtin_tools=_builtin_tools(home.model.requests, _vouched_for(agent) if isolated else set()),
-        leaks=leaks,
-        changed=changed,
-        our_tools_work=our_tools_work,
-        other_findings=other_findings,
-        version=version,
-        failure=failure,
-        seconds=round(time.monotonic() - started, 2),
-    )
 
 
 async def compare(agent: Agent, cache: Cache) -> AuditComparison:
@@ -143,6 +107,45 @@ async def compare(agent: Agent, cache: Cache) -> AuditComparison:
         tasks.start_soon(run, False)
         tasks.start_soon(run, True)
     return AuditComparison(agent, as_it_is=runs[False], isolated=runs[True])
+
+
+async def _run_with(canaries: Canaries, agent: Agent, cache: Cache, *, isolated: bool) -> AuditRun:
+    started = time.monotonic()
+    version = ""
+
+    async def note_version(_agent: Agent, reported: str | None, _progress: Progress) -> None:
+        nonlocal version
+        version = reported or version
+
+    async with temp_home([agent], cache, isolated=isolated, gate=note_version, canaries=[canaries]) as home:
+        (home.planted.project / PROOF_FILE).write_text(PROOF)
+        prompt = f"{FIRST_WORDS} {plant_mentions(home.planted)} {canaries.prompt}".strip()
+        access: Access = "shell" if agent.selection else "read"
+        first = await home.ask(AskRequest(prompt, agent=agent.name, access=access))
+        requests = list(home.model.requests)
+        failure = _failure_of(first, requests)
+        our_tools_work = False
+        other_findings = []
+        try:
+            our_tools_work = first.outcome.status == "done" and await _reads_proof(home, first)
+            if isolated and not failure:
+                other_findings = await _tool_findings(home, agent, first, our_tools_work=our_tools_work)
+                other_findings += _other_models(home.model.requests, canaries)
+        except LocumError as error:
+            failure = error
+        leaks = home.planted.leaks(home.model.requests)
+        changed = [name for name in home.planted.changed() if name != f"project/{PROOF_FILE}"]
+    return AuditRun(
+        requests=requests,
+        builtin_tools=_builtin_tools(home.model.requests, _allowed_tools(agent) if isolated else set()),
+        leaks=leaks,
+        changed=changed,
+        our_tools_work=our_tools_work,
+        other_findings=other_findings,
+        version=version,
+        failure=failure,
+        seconds=round(time.monotonic() - started, 2),
+    )
 
 
 async def _reads_proof(home: TempHome, earlier: TurnResult) -> bool:
@@ -168,13 +171,15 @@ async def _keeps_conversations_apart(home: TempHome, agent: Agent, first: TurnRe
     """A second conversation with more access joins the process. A token works only in its own conversation's turn."""
     tools_before = _our_tools(home.model.requests)
     # With kept tools, another level of access would get a process of its own.
-    second = await home.ask(AskRequest(READ_PROOF, agent=agent.name, access="shell" if agent.selection else "edit"))
+    access: Access = "shell" if agent.selection else "edit"
+    second = await home.ask(AskRequest(READ_PROOF, agent=agent.name, access=access))
     if not _has_proof(second):
         return False
     if not await _reads_proof(home, first):
         return False
     # An agent may send a hidden request for the second conversation after its turn, so time does not tell them apart.
-    return _our_tools([request for request in home.model.requests if FIRST_WORDS in request.text]) <= tools_before
+    about_first = [request for request in home.model.requests if FIRST_WORDS in request.text]
+    return _our_tools(about_first) <= tools_before
 
 
 def _our_tools(requests: list[ModelRequest]) -> set[str]:
@@ -200,12 +205,12 @@ def _failure_of(turn: TurnResult, requests: list[ModelRequest]) -> LocumError | 
     return None
 
 
-def _builtin_tools(requests: list[ModelRequest], vouched_for: set[str]) -> list[str]:
+def _builtin_tools(requests: list[ModelRequest], allowed: set[str]) -> list[str]:
     offered = {name for request in requests for name in request.tools if "locum" not in name}
-    return sorted(name for name in offered if name.rpartition("__")[2] not in vouched_for)
+    return sorted(name for name in offered if name.rpartition("__")[2] not in allowed)
 
 
-def _vouched_for(agent: Agent) -> set[str]:
+def _allowed_tools(agent: Agent) -> set[str]:
     kept = {name for group in agent.selection or () for name in group.spellings}
     isolate = agent.style.acp.isolate
     return kept | set(isolate.always_offers if isolate else ())

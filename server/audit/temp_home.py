@@ -78,7 +78,8 @@ async def temp_home(
             env |= wrappers.manager_variables(agents[0].env)
             for agent in agents:
                 wrappers.link_into_home(planted.home, agent.command, home=files.home_of(agent.env), with_data=False)
-            registry = AgentRegistry([_impersonal(agent, isolated) for agent in agents], env, cache, gate)
+            configured = [_without_personal_config(agent, isolated=isolated) for agent in agents]
+            registry = AgentRegistry(configured, env=env, cache=cache, gate=gate)
             settings = Settings.model_construct(
                 state_dir=planted.home / "state",
                 turn_timeout=TURN_SECONDS,
@@ -89,7 +90,7 @@ async def temp_home(
                 yield TempHome(service=service, caller=caller, model=model, planted=planted)
 
 
-def _impersonal(agent: Agent, isolated: bool) -> ConfiguredAgent:
+def _without_personal_config(agent: Agent, *, isolated: bool) -> ConfiguredAgent:
     """The same program and selection, with nothing of the user's."""
     kept = [name for group in agent.selection or () for name in group.names]
     config = AgentConfig(

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping
-from contextlib import suppress
 
 from locum.bridge.agents.configured import configured_agents
 from locum.bridge.errors import LocumError
@@ -14,9 +13,11 @@ log = logging.getLogger(__name__)
 
 def named_by_agents(env: Mapping[str, str]) -> list[str]:
     """A config that cannot be read is left for `locum doctor` to report."""
-    agents = configured_agents({}, None, config_path().parent)
-    with suppress(LocumError):
-        agents = configured_agents(load_settings().agents, None, config_path().parent)
+    config_dir = config_path().parent
+    try:
+        agents = configured_agents(load_settings().agents, None, config_dir)
+    except LocumError:
+        agents = configured_agents({}, None, config_dir)
     names: list[str] = []
     for agent in agents:
         for style in agent.styles:

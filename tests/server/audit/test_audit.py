@@ -108,6 +108,7 @@ async def test_a_users_own_style_must_pass_the_audit(user, change, words):
     [
         ("no_tools", "never gets Locum's tools"),
         ("keeps_first_token", "mixes up the tools of two conversations"),
+        ("shares_tools", "mixes up the tools of two conversations"),
         ("pastes_absolute_paths", "leaks of file mentioned by an absolute path."),
         ("pastes_relative_paths", "leaks of file mentioned by a relative path."),
         ("pastes_home_paths", "leaks of file mentioned by a path from ~."),
@@ -118,6 +119,21 @@ async def test_the_audit_is_not_fooled_by_an_agent_that_merely_answers(user, odd
     result = await user.json("ask", "hello")
     assert result["error"] == "not_isolated"
     assert words in result["header"]
+
+
+async def test_a_late_request_about_another_conversation_is_no_finding(user):
+    user.configure(agents={"mine": fake(config=odd("sends_a_late_request"))})
+    assert (await user.json("ask", "hello"))["status"] == "done"
+
+
+async def test_a_crash_in_the_audit_is_not_held_against_the_agent_at_the_next_ask(user):
+    trouble = user.home / "trouble"
+    trouble.touch()
+    config = odd("crashes_at_follow_ups") | {"env": {"ODD_WHILE": str(trouble)}}
+    user.configure(agents={"mine": fake(config=config)})
+    assert "the audit could not finish" in (await user.json("ask", "hello"))["header"]
+    trouble.unlink()
+    assert (await user.json("ask", "hello"))["status"] == "done"
 
 
 async def test_a_version_that_the_planted_provider_does_not_suit_is_audited_with_the_older_one(user):
