@@ -1,6 +1,7 @@
 """What `locum ask` shows on standard error while its turns run."""
 
 import codecs
+import os
 import sys
 from contextlib import suppress
 
@@ -17,12 +18,14 @@ TAIL_CHARACTERS = 60
 class TerminalWatcher:
     """Prints one line for each step of a turn, and shows the agent's text as it comes.
 
-    On a terminal that text is part of the status line, so the answer is on the screen only once.
+    Nobody gets the answer twice. On a terminal the text is part of the status line, and where both streams lead to
+    one file or pipe, only the messages before the answer are shown, as steps.
     """
 
     def __init__(self, *, is_one_of_several: bool) -> None:
         self._names_agent = is_one_of_several
-        self._streams_text = not (is_one_of_several or sys.stderr.isatty())
+        is_seen_with_answer = sys.stderr.isatty() or os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
+        self._streams_text = not (is_one_of_several or is_seen_with_answer)
         self._is_mid_line = False
         self._tail = ""
         # A character can be split over two chunks, as two halves of a surrogate pair.

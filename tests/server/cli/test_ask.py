@@ -72,6 +72,12 @@ async def test_a_closed_standard_stream_does_no_harm(user, redirect):
     assert (await user.run("ask", "hello")).returncode == 0
 
 
+async def test_a_reader_of_both_streams_gets_the_answer_once(user):
+    user.command = ["/bin/sh", "-c", 'exec "$@" 2>&1', "sh", *user.command]
+    done = await user.run("ask", steps(["say", "the answer"]))
+    assert done.stdout.count("the answer") == 1
+
+
 async def test_words_need_no_quotes_and_piped_input_is_added(shared_user):
     done = await shared_user.run("ask", "review", "this", stdin=b"+ a line\r\n")
     assert done.stdout.endswith("Task:\nreview this\n\n+ a line\r\n")
