@@ -1,6 +1,7 @@
 """Keeps each rule file as it was before an agent changed it, so that the change can lift no rule.
 
-Every record is a file that is written once, so several servers can share them without a lock.
+Every record is a file that is written once, so several servers can share them without a lock. None expires:
+any may be all that still hides a file, in a folder that is only unmounted or on a branch that is not checked out.
 """
 
 import json
@@ -8,7 +9,6 @@ import os
 import secrets
 import threading
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -27,10 +27,28 @@ class RuleTexts:
     folder: str | None = None
     """If set, this folder had no other rule files."""
 
-    def text_of(self, path: str) -> str | None:
-        if self.folder and is_within(path, self.folder):
-            return self.texts.get(path, "")
-        return self.texts.get(path)
+    def lacks(self, path: str) -> bool:
+        """Whether this says that there were no rules at `path`."""
+        return self.folder is not None and is_within(path, self.folder) and path not in self.texts
+
+
+class EarlierTexts:
+    """Many records, sorted by path, so that their number hardly slows a look-up."""
+
+    def __init__(self, records: Iterable[RuleTexts] = ()) -> None:
+        self._texts: dict[str, list[str]] = {}
+        self._whole_folders: list[RuleTexts] = []
+        for record in records:
+            for path, text in record.texts.items():
+                self._texts.setdefault(path, []).append(text)
+            if record.folder:
+                self._whole_folders.append(record)
+
+    def of(self, path: str) -> list[str]:
+        texts = self._texts.get(path, [])
+        if any(record.lacks(path) for record in self._whole_folders):
+            return [*texts, ""]
+        return texts
 
 
 @dataclass
@@ -50,15 +68,16 @@ class EarlierRules:
         self._running: dict[str, _Running] = {}
         self._lock = threading.Lock()
 
-    def records(self) -> list[RuleTexts]:
-        if not self._directory.is_dir():
-            return []
-        records = []
-        for name in os.listdir(self._directory):
-            if name.endswith(".json"):
-                with suppress(FileNotFoundError):  # Its command has just ended.
-                    records.append(_load(f"{self._directory}/{name}"))
-        return records
+    def texts(self) -> EarlierTexts:
+        while self._directory.is_dir():
+            names = frozenset(name for name in os.listdir(self._directory) if name.endswith(".json"))
+            try:
+                return _load_all(self._directory, names)
+            except FileNotFoundError as error:
+                # A record goes when its command ends, and the next listing has those that took its place.
+                if os.path.lexists(error.filename):
+                    raise _damaged(error.filename) from error
+        return EarlierTexts()
 
     def keep(self, path: str, text: str) -> None:
         """From now on, whatever `text` hides as the file at `path` stays hidden."""
@@ -100,19 +119,23 @@ class EarlierRules:
                 self.keep(path, before)
 
 
-def earlier_texts(records: Iterable[RuleTexts], path: str) -> list[str]:
-    texts = (record.text_of(path) for record in records)
-    return [text for text in texts if text is not None]
-
-
 def _save(file: Path, record: RuleTexts) -> None:
     files.write_private(file, json.dumps(asdict(record)))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=4)
+def _load_all(directory: Path, names: frozenset[str]) -> EarlierTexts:
+    return EarlierTexts(_load(f"{directory}/{name}") for name in names)
+
+
+@lru_cache(maxsize=65_536)
 def _load(file: str) -> RuleTexts:
     try:
         return RuleTexts(**json.loads(Path(file).read_bytes()))
     except (ValueError, TypeError) as error:
-        cause = "A record of earlier ignore files is damaged, so Locum cannot tell what is hidden."
-        raise LocumError("internal", cause, f"Check the project's ignore files, then delete {file}.") from error
+        raise _damaged(file) from error
+
+
+def _damaged(file: str) -> LocumError:
+    cause = "A record of earlier ignore files is damaged, so Locum cannot tell what is hidden."
+    return LocumError("internal", cause, f"Check the project's ignore files, then delete {file}.")

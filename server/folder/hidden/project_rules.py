@@ -12,7 +12,7 @@ from locum.server.folder.content.reading import read_text
 from locum.server.folder.git.ignores import GitIgnores
 from locum.server.folder.git.layout import top_above
 from locum.server.folder.hidden.deny_rules import deny_patterns, user_settings
-from locum.server.folder.hidden.earlier_rules import RuleTexts, earlier_texts
+from locum.server.folder.hidden.earlier_rules import EarlierTexts
 from locum.server.folder.hidden.location import Location
 from locum.server.folder.hidden.root_rules import RootRules
 from locum.server.folder.matching.path_text import is_within, normalize, relative_to
@@ -137,16 +137,15 @@ class ProjectRules:
         return GitIgnores(self._rules.root, self._rules.env, self._versions, as_one_tree=True)
 
     @cached_property
-    def _records(self) -> list[RuleTexts]:
-        return self._rules.kept.records() if self._rules.kept else []
+    def _earlier(self) -> EarlierTexts:
+        return self._rules.kept.texts() if self._rules.kept else EarlierTexts()
 
     def _versions(self, path: str) -> list[str]:
         """A rule file as it is now, as a draft has it, and as it was before agents changed it."""
         texts = [read_text(path)]
         if self._location.copy:
             texts.append(read_text(self._location.on_disk(path)))
-        if self._records:
-            texts += earlier_texts(self._records, path)
+        texts += self._earlier.of(path)
         return list(dict.fromkeys(texts))
 
     @cached_property
