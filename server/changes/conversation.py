@@ -174,8 +174,7 @@ class ConversationChanges:
 
     def _commit(self, action: Action, merged: WritePlan, *, future: History, notes: list[str]) -> Applied:
         size = patch.measure(merged.writes, self._git)
-        for write in merged.writes:
-            self._folder.before_edit(self._folder.path / write.name)
+        self._folder.before_edit(*(self._folder.path / write.name for write in merged.writes))
         transaction.commit(self._folder.path, merged.writes, history=future.to_json(), git=self._git)
         notes = list(notes)
         if merged.marked:

@@ -16,6 +16,8 @@ from locum.server.folder.git.runner import MAX_STDERR_BYTES, SAFE_CONFIG, SAFE_E
 from locum.server.folder.programs import minimal_env
 
 MAX_SECONDS = 120
+# Otherwise glibc gives zlib's memory back to the kernel after each file, which is most of the time of `fast-import`.
+KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": "4000000"}
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class ConversationGit:
         """Raises LocumError unless git ends with a status in `accept`."""
         env = minimal_env(self.env, self.project) | SAFE_ENV
         if not users_config:
-            env = {"PATH": env["PATH"], "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+            env = {"PATH": env["PATH"], "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"} | KEEP_FREED_MEMORY
         config = [f"{key}={value}" for key, value in SAFE_CONFIG.items()]
         argv = ["git", *(word for setting in config for word in ("-c", setting)), *arguments]
         try:

@@ -153,8 +153,7 @@ class Workspace:
     @contextmanager
     def recording(self, changes: list[Change]) -> Iterator[None]:
         """Within `editing`, around the writing of `changes`, which are named from this turn's folder."""
-        for change in changes:
-            self.folder.before_edit(self.folder.path / change.name)
+        self.folder.before_edit(*(self.folder.path / change.name for change in changes))
         batch = Batch([Change(self._prefix + change.name, change.before, change.after) for change in changes])
         recorders = self._recorders()
         logs = [LogPlace(each.git.storage.conversation, str(each.log.path), each.prefix) for each in recorders]

@@ -149,9 +149,9 @@ class Folder:
         """The few entries of a folder, which is "" for this one, that `masks` could be true for."""
         return self._mask_rules().mask_candidates(os.path.normpath(os.path.join(self._origin, folder)), entries)
 
-    def before_edit(self, path: Path) -> None:
-        """Called before an agent changes `path`, so that the change loosens no rule."""
-        self._watch().before_edit(str(path))
+    def before_edit(self, *paths: Path) -> None:
+        """Called before an agent changes `paths`, so that the change loosens no rule."""
+        self._watch().before_edit({str(path) for path in paths})
 
     def before_command(self) -> None:
         """Called before an agent's command, which may change any file, so that it loosens no rule."""

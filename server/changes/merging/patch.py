@@ -3,15 +3,18 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from locum.bridge.errors import LocumError
+from locum.bridge.system import files
 from locum.server.changes.git import ConversationGit
-from locum.server.changes.stored.versions import Change, Contents, Version, file_or_link
+from locum.server.changes.stored.versions import Change, Contents, Version, digest_of, file_or_link
 from locum.server.folder.git.notation import git_mode, quote
 from locum.server.folder.matching import globs
+from locum.server.folder.pages import PAGE_BYTES
 
 NUMSTAT_COUNTS = re.compile(rb"^(\d+)\t(\d+)\t", re.MULTILINE)
 
@@ -27,11 +30,36 @@ class ChangeSize:
 
 def patch_to_read(changes: list[Change], git: ConversationGit) -> bytes:
     """A patch that only says of a binary file that it differs."""
-    return _compare(changes, git, ["--patch"])
+    return _remembered(_make_to_read, changes, git)
 
 
 def patch_to_apply(changes: list[Change], git: ConversationGit) -> bytes:
     """A patch for `git apply`. It is valid UTF-8, so that it can travel as text: other content is sent as binary."""
+    return _remembered(_make_to_apply, changes, git)
+
+
+def _remembered(
+    make: Callable[[list[Change], ConversationGit], bytes], changes: list[Change], git: ConversationGit
+) -> bytes:
+    """Changes name their contents by digest, so equal changes always have the same patch."""
+    # The key comes last, so that a file which was cut short has none.
+    key = digest_of(ascii([make.__name__, changes]).encode()).encode()
+    with suppress(FileNotFoundError):
+        saved = git.storage.last_patch.read_bytes()
+        if saved.endswith(key):
+            return saved.removesuffix(key)
+    patch = make(changes, git)
+    if len(patch) > PAGE_BYTES:
+        with suppress(OSError):
+            files.write_atomically(git.storage.last_patch, patch + key, mode=0o600)
+    return patch
+
+
+def _make_to_read(changes: list[Change], git: ConversationGit) -> bytes:
+    return _compare(changes, git, ["--patch"])
+
+
+def _make_to_apply(changes: list[Change], git: ConversationGit) -> bytes:
     contents = git.storage.contents
     not_utf8 = [
         change.name

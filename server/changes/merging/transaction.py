@@ -15,6 +15,7 @@ import os
 import secrets
 import stat
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -34,6 +35,8 @@ log = logging.getLogger(__name__)
 
 # A folder has these permissions while it is being filled.
 OPEN_FOLDER = Version(stat.S_IFDIR | stat.S_IRWXU)
+# Files that are synced at the same time share their wait for the disk.
+STAGING_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -140,11 +143,17 @@ def _remove_temporary_files(journal: Journal) -> None:
 def _write(journal: Journal, contents: Contents) -> None:
     """Steps 2 and 3. The writes are sorted by name, so a folder comes before what is in it."""
     root = Path(journal.root)
-    staged = {}
-    for number, change in enumerate(journal.writes):
-        if change.after and not is_folder(change.after):
-            staged[change.name] = _nearest_folder(root, change.name) / f"{journal.temporary_prefix}{number}"
-            _stage(staged[change.name], root=root, change=change, contents=contents)
+    to_stage = [change for change in journal.writes if change.after and not is_folder(change.after)]
+    staged = {
+        change.name: _nearest_folder(root, change.name) / f"{journal.temporary_prefix}{number}"
+        for number, change in enumerate(to_stage)
+    }
+
+    def stage(change: Change) -> None:
+        _stage(staged[change.name], root=root, change=change, contents=contents)
+
+    with ThreadPoolExecutor(STAGING_THREADS, thread_name_prefix="stage") as threads:
+        list(threads.map(stage, to_stage))
     # Planning and staging take a while, and the user may have saved a file meanwhile.
     if stale := [change.name for change in journal.writes if change.before and not still_holds(root, change, contents)]:
         raise LocumError("conflict", f"These files changed just now: {some_files(stale)}.", "Try again.")

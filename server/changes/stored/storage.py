@@ -73,6 +73,11 @@ class Storage:
         return self.path / "known-files.jsonl"
 
     @property
+    def last_patch(self) -> Path:
+        """The last patch of several pages that was made, so that each page need not make it again."""
+        return self.path / "last-patch"
+
+    @property
     def running_commands(self) -> Path:
         """Holds a heartbeat file for each turn that has a command whose changes are not recorded yet."""
         return self.path / "commands"

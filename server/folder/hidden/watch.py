@@ -11,7 +11,7 @@ from locum.server.folder.hidden.earlier_rules import RuleTexts
 from locum.server.folder.hidden.location import Location
 from locum.server.folder.hidden.project_rules import ProjectRules
 from locum.server.folder.hidden.root_rules import RootRules
-from locum.server.folder.matching.path_text import is_within, normalize
+from locum.server.folder.matching.path_text import folders_above, normalize
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,18 @@ class RuleWatch:
     project: ProjectRules
     location: Location
 
-    def before_edit(self, path: str) -> None:
-        """`path` is a file or a folder that will be written, moved or deleted."""
+    def before_edit(self, paths: set[str]) -> None:
+        """Each of `paths` is a file or a folder that will be written, moved or deleted."""
         if self.rules.kept is None:
             return
-        affected = [each for each in self._rule_files_above(path) if _is_changed_with(each, path)]
-        if os.path.isdir(path):
-            affected += self._rule_files_beneath(path)
+        folders = set(filter(os.path.isdir, paths))
+        # The files of one folder have the same rule files above them, so one stands for all.
+        one_file_by_folder = {os.path.dirname(path): path for path in paths - folders}
+        above = {each for path in (*folders, *one_file_by_folder.values()) for each in self._rule_files_above(path)}
+        changed = set(map(normalize, paths))
+        affected = {each for each in above if _is_changed_with(each, changed)}
+        for folder in folders:
+            affected.update(self._rule_files_beneath(folder))
         for rule_file in affected:
             original = self.location.as_original(rule_file)
             self.rules.kept.keep(original, _rules_in(original))
@@ -64,10 +69,10 @@ class RuleWatch:
         return paths
 
 
-def _is_changed_with(rule_file: str, path: str) -> bool:
+def _is_changed_with(rule_file: str, changed: set[str]) -> bool:
     """A rule file may be a link, or lie in a linked folder, and then it changes with the link's target."""
     spellings = [rule_file, os.path.realpath(rule_file)] if os.access(rule_file, os.F_OK) else [rule_file]
-    return any(is_within(normalize(spelling), normalize(path)) for spelling in spellings)
+    return any(not changed.isdisjoint([each, *folders_above(each)]) for each in map(normalize, spellings))
 
 
 def _rules_in(path: str) -> str:

@@ -267,3 +267,20 @@ async def test_forgetting_leaves_no_content(project, conversation):
     await conversation.run("echo more >> a; mkdir locked; cp a locked; chmod 500 locked", draft=True)
     await forget(project.state, [conversation.id])
     assert not [path for path in project.state.rglob("*") if path.is_file() and b"rare" in path.read_bytes()]
+
+
+async def test_a_long_diff_that_is_read_again_follows_the_draft_and_the_rules(project, conversation):
+    await conversation.run("seq 10000 > long; echo private > notes", draft=True)
+    first = await conversation.changes.diff()
+    assert await conversation.changes.diff() == first
+    await conversation.run("echo last >> long", draft=True)
+    assert b"+last" in await conversation.changes.diff()
+    project.hidden = ["notes"]
+    assert b"+private" in first and b"+private" not in await conversation.changes.diff()
+
+
+async def test_a_saved_patch_that_was_cut_short_is_made_again(conversation):
+    await conversation.run("seq 10000 > long", draft=True)
+    whole = await conversation.changes.diff()
+    os.truncate(conversation.storage.last_patch, len(whole) // 2)
+    assert await conversation.changes.diff() == whole

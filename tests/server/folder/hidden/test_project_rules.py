@@ -164,6 +164,21 @@ def test_no_change_by_an_agent_lifts_a_rule_for_a_later_server(project, rule_fil
     assert not is_readable(project.folder, "app/prod.env")
 
 
+def test_an_edit_of_many_files_at_once_lifts_no_rule(project):
+    project.put({"a/.aiignore": "db.txt\n", "b/.aiignore": "db.txt\n", "c/.aiignore": "db.txt\n"})
+    names = ["a/.aiignore", "a/code.py", "b/code.py", "b/.aiignore", "c/code.py"]
+    project.folder.before_edit(*(project.path / name for name in names))
+    project.put({"a/.aiignore": "", "b/.aiignore": "", "c/.aiignore": ""})
+    assert [is_readable(project.folder, f"{folder}/db.txt") for folder in "abc"] == [False, False, True]
+
+
+def test_a_record_that_cannot_be_read_is_an_error_and_lifts_no_rule(project):
+    (project.state / "rules").mkdir(parents=True)
+    (project.state / "rules/lost.json").symlink_to("nowhere")
+    with pytest.raises(LocumError, match="damaged"):
+        project.folder.resolve("db.txt")
+
+
 def test_a_command_lifts_no_rule_in_a_tracked_folder_called_build(project):
     project.commit({".gitignore": "*.env\n", "build/Makefile": "", "build/prod.env": "secret"})
     folder = project.folder
