@@ -3,6 +3,7 @@
 The numbers are copied from the docs and not imported, so that a case fails if the code and the docs part.
 """
 
+import base64
 import json
 import os
 from collections.abc import Callable
@@ -39,13 +40,33 @@ def case(limit, prepare=None, *, seconds=30, is_large=False):
 
 def configure(user):
     tools = [{**fake_mcp_server.LISTING[0], "name": f"tool{number}"} for number in range(81)]
-    servers = {"docs": fake_mcp_server.config()}, {"many": fake_mcp_server.config(listing=tools)}
+    servers = (
+        {"docs": fake_mcp_server.config()},
+        {"many": fake_mcp_server.config(listing=tools)},
+        {"long": fake_mcp_server.config(listing=long_tools())},
+    )
     agents = {
         "fake": harness.fake(sees=1),
         "reader": harness.fake(config={"mcp_servers": servers[0]}),
         "crowded": harness.fake(config={"mcp_servers": servers[1]}),
+        "wordy": harness.fake(config={"mcp_servers": servers[2]}),
+        "forgetful": harness.fake(forgetful=1),
     }
     user.configure(agents=agents, allow="shell", wait=600)
+
+
+def long_tools():
+    """Tools whose description or schema is at its limit, or just above it."""
+
+    def schema(size):
+        def with_text(text):
+            return {"type": "object", "properties": {"a": {"type": "string", "description": text}}}
+
+        return with_text("x" * (size - len(json.dumps(with_text("")))))
+
+    tool = fake_mcp_server.LISTING[0]
+    described = [tool | {"name": f"text{size}", "description": "x" * size} for size in (2000, 2001)]
+    return described + [tool | {"name": f"schema{size}", "inputSchema": schema(size)} for size in (20_000, 20_001)]
 
 
 @dataclass
@@ -163,6 +184,17 @@ async def step(scene):
     require("x... (1 more characters)" in transcript.stdout, transcript.stdout[:300])
 
 
+@case("A history of 200,000 characters, for an agent that cannot resume")
+async def history(scene):
+    first = await scene.ask(["say", "x", 200_000], ["say", "the end"], agent="forgetful")
+    await scene.ask(["exit", 1], conversation=first.conversation)
+    result = await scene.ask("echo", conversation=first.conversation)
+    told = await scene.locum.whole(result)
+    require("xthe end" in told and "x" * 200_000 not in told, told[:300])
+    require("left out" in told.partition("xxx")[0], told[:300])
+    require_note(result, "200,000")
+
+
 @case("A schema of 100,000 characters")
 async def schema_size(scene):
     require_error(await scene.ask("echo", schema="{}".ljust(100_001)), "limit", "100,000")
@@ -266,6 +298,29 @@ async def result_size(scene):
 async def search_line(scene):
     result = await scene.use("search_files", pattern="needle")
     require("needle" in result.answer and result.answer.count("x") < 395, result.text)
+
+
+def endless_line(folder):
+    """A text whose second line is a terabyte of zeros, which take no room."""
+    sparse({"a.txt": 1_000_000 * MB}, start=b"first\n".ljust(2 * MB, b"x"))(folder)
+
+
+@case("30 s for a read", endless_line, seconds=35, is_large=True)
+async def read_time(scene):
+    require_refusal(await scene.use("read_file", path="a.txt", line=3), "timeout", "30 s")
+
+
+def one_text_many_times(folder):
+    """A terabyte of words, as hard links to 20 MB."""
+    write_files(folder, {"0.txt": "größer als die übrigen Wörter\n" * 600_000})
+    for number in range(1, 50_000):
+        os.link(folder / "0.txt", folder / f"{number}.txt")
+
+
+@case("30 s for a search", one_text_many_times, seconds=35, is_large=True)
+async def search_time(scene):
+    require_refusal(await scene.use("search_files", pattern=r"\w{9}\s\w{9}"), "timeout", "30 s")
+    require(not any(each.name() == "rg" for each in scene.locum.descendants()), "ripgrep still runs.")
 
 
 def repository_with(files):
@@ -434,3 +489,27 @@ async def relayed_tools(scene):
     result = await scene.ask(["call", "many_tool79", {}], ["call", "many_tool80", {}], agent="crowded")
     require_note(result, "tool80")
     require('["tool79"' in result.answer and '["tool80"' not in result.answer, result.text)
+
+
+@case("A relayed description of 2,000 characters")
+async def relayed_description(scene):
+    result = await scene.ask("report", agent="wordy")
+    described = {tool["name"]: tool["description"] for tool in json.loads(await scene.locum.whole(result))["tools"]}
+    require(described["long_text2000"] == "x" * 2000, described["long_text2000"][-100:])
+    require(described["long_text2001"] == "... (cut)".rjust(2000, "x"), described["long_text2001"][-100:])
+
+
+@case("A relayed schema of 20,000 bytes")
+async def relayed_schema(scene):
+    result = await scene.ask(["call", "long_schema20000", {}], ["call", "long_schema20001", {}], agent="wordy")
+    require_note(result, "schema20001 (its schema is too large)")
+    require('["schema20000"' in result.answer and '["schema20001"' not in result.answer, result.text)
+
+
+@case("A relayed image of 5 MB")
+async def relayed_image(scene):
+    for size, is_left_out in ((5 * MB, False), (5 * MB + 1, True)):
+        data = base64.b64encode(PNG_START.ljust(size, b"\0")).decode()
+        content = [{"type": "text", "text": "A chart."}, {"type": "image", "mimeType": "image/png", "data": data}]
+        result = await scene.ask(["call", "docs_give", {"result": {"content": content}}], agent="reader")
+        require("A chart." in result.answer and ("up to 5 MB" in result.answer) == is_left_out, result.text)

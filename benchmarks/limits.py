@@ -5,7 +5,8 @@ segment is capped at 2 GB, as is that of all that it starts. A case must end as 
 server's peak memory must stay under 600 MB. A second client calls the server throughout, and must never wait 5 s.
 Afterwards the server must answer an ask.
 
-`--large` runs instead the cases that make from 200,000 to 2,000,000 names, or save a gigabyte. This needs Linux.
+`--large` runs instead the cases that make from 200,000 to 2,000,000 names, save a gigabyte, or read for 30 s.
+This needs Linux.
 """
 
 import resource
