@@ -22,8 +22,8 @@ async def main(question: str, agent: str = "copilot", key: str = "copilotUsage",
         print("free:", ", ".join(free))
 
         result = await locum.call_tool("ask_agent", {"prompt": question, "agent": agent, "model": free[0]})
-        while (facts := result.meta["locum"])["status"] == "running":
-            result = await locum.call_tool("get_answer", {"conversation": facts["conversation"]})
+        while (meta := result.meta["locum"])["status"] == "running":
+            result = await locum.call_tool("get_answer", {"conversation": meta["conversation"]})
         print(result.content[0].text)
         return None
 

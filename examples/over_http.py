@@ -17,8 +17,8 @@ async def main(url: str, question: str) -> None:
         Client(streamable_http_client(url, http_client=http)) as locum,
     ):
         result = await locum.call_tool("ask_agent", {"prompt": question})
-        while (facts := result.meta["locum"])["status"] == "running":
-            result = await locum.call_tool("get_answer", {"conversation": facts["conversation"]})
+        while (meta := result.meta["locum"])["status"] == "running":
+            result = await locum.call_tool("get_answer", {"conversation": meta["conversation"]})
         print(result.content[0].text)
 
 

@@ -18,8 +18,8 @@ async def main(question: str, *agents: str) -> None:
             for agent in agents or ("claude", "codex", "copilot")
         ]
         for result in started:
-            while (facts := result.meta["locum"])["status"] == "running":
-                result = await locum.call_tool("get_answer", {"conversation": facts["conversation"]})
+            while (meta := result.meta["locum"])["status"] == "running":
+                result = await locum.call_tool("get_answer", {"conversation": meta["conversation"]})
             print(result.content[0].text, end="\n\n")
 
 
