@@ -90,11 +90,11 @@ async def model():
         yield running
 
 
-@pytest.fixture
-def own(user, model, agent_bins):
-    """Gives the user real agents, on their PATH, in a home full of canaries. Returns what was planted."""
+@pytest.fixture(scope="session")
+def give_agents(agent_bins):
+    """Gives a user real agents, on their PATH, in a home full of canaries. Returns what was planted."""
 
-    def give(*styles, config=None, canaries=True, **settings):
+    def give(user, model, *styles, config=None, canaries=True, **settings):
         everything = [builtin_canaries(style) for style in styles]
         planted = plant(user.home.parent, everything, model.url, provider_only=not canaries)
         path = [str(agent_bins[name]) for name in (*styles, "node")]
@@ -104,3 +104,9 @@ def own(user, model, agent_bins):
         return planted
 
     return give
+
+
+@pytest.fixture
+def own(give_agents, user, model):
+    """`give_agents`, for the test's own user and model."""
+    return partial(give_agents, user, model)

@@ -1,5 +1,6 @@
 """What the tests know of each real agent, apart from its style: its models, its config file and its own tools."""
 
+import base64
 import json
 from dataclasses import dataclass
 
@@ -11,10 +12,14 @@ from locum.server.audit.mock_model.script import call
 CALLER_TOOLS = {"ask_agent", "get_answer", "stop_agent", "list_models", "set_model"}
 READING_TOOLS = {"read_file", "search_files", "show_changes", "show_history"}
 FOLDER_TOOLS = READING_TOOLS | {"write_file", "edit_file", "run_command"}
+PIXEL_BASE64 = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+PIXEL_PNG = base64.b64decode(PIXEL_BASE64)
 
 
 @dataclass(frozen=True)
 class Habits:
+    """One real agent, as the canaries set it up."""
+
     style: str
     budget: int
     """The most bytes for one trivial ask."""
@@ -226,6 +231,10 @@ def amend(path, **entries):
     """Set top-level keys in one of the user's config files. None removes a key."""
     document = {key: value for key, value in ((files.read(path) or {}) | entries).items() if value is not None}
     path.write_text(files.render(document, path.suffix))
+
+
+def has_image(request):
+    return PIXEL_BASE64[:16] in request.text
 
 
 def done(result):

@@ -1,7 +1,5 @@
 """pi, which Locum reaches through a third party's adapter that starts it."""
 
-import json
-
 import pytest
 from habits import done
 from programs import program
@@ -52,11 +50,3 @@ async def test_a_key_from_a_command_that_reads_the_home_works(own, user, model):
     models.write_text(models.read_text().replace("made-up-pi-key", "!cat ~/key.txt"))
     assert (await user.json("ask", "Hello."))["status"] == "done"
     assert model.requests[-1].key == "made-up-key-from-a-file"
-
-
-async def test_a_provider_that_the_project_names_needs_the_users_choice(own, user, model):
-    own("pi", canaries=False)
-    (user.project / ".pi").mkdir()
-    (user.project / ".pi/settings.json").write_text(json.dumps({"defaultProvider": "the-employers"}))
-    assert (await user.json("ask", "Hello."))["error"] == "not_allowed"
-    assert model.requests == []

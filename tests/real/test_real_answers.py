@@ -1,7 +1,9 @@
 """Each real agent against each fault of a provider: no answer is glued together, and no cut one is called done."""
 
+from types import SimpleNamespace
+
 import pytest
-from habits import BY_STYLE, amend, built_in, done, ours
+from habits import PIXEL_PNG, amend, built_in, done, ours
 
 from locum.bridge.system import files
 from locum.server.audit.mock_model.script import (
@@ -24,10 +26,7 @@ FIRST_HALF = "The first half, "
 SECOND_HALF = "and the second."
 FILTERED = "This is filtered "
 SEARCH = call("locum:search_files")
-PIXEL_PNG = bytes.fromhex(
-    "89504e470d0a1a0a0000000d49484452000000010000000108060000001f15c489"
-    "0000000d4944415478da63f8cfc0f01f00050001ff56c72f0d0000000049454e44ae426082"
-)
+RATE_LIMIT = fail(429, "Rate limit reached.")
 
 SCRIPTS = {
     "narration": [narrate("Let me look."), SEARCH, say(WHOLE)],
@@ -74,34 +73,58 @@ def retry_only_once(agent, user):
         amend(path, **config)
 
 
-async def test_each_fault_of_a_provider_is_told_truly(agent, own, user):
-    own(agent.style, canaries=False)
-    retry_only_once(agent, user)
-    (user.project / "pixel.png").write_bytes(PIXEL_PNG)
-    found = {}
-    async with user.stdio("--wait", 120) as locum:
-        for fault, script in SCRIPTS.items():
-            result = await locum.ask("\n".join(script))
-            found[fault] = (result.status, result.answer.replace(ENDLESS_CONTINUATION, ""))
-        unpaid = await locum.ask(fail(402, "Please add funds."))
-        too_long = await locum.ask(overflow())
-        image = await locum.ask("What is this?", files=["pixel.png"], model=agent.other)
-        if agent.style not in GIVES_UP_ON_429:
-            await locum.stop(await locum.begin(fail(429, "Rate limit reached."), "rate-limited, and retrying"))
-    assert found == USUAL | DEPARTURES.get(agent.style, {})
-    assert "Please add funds." in unpaid.head
+@pytest.fixture(scope="module")
+async def results(agent, user_of):
+    """What a new conversation gives for each fault."""
+    async with user_of(agent, canaries=False) as (user, _, _):
+        retry_only_once(agent, user)
+        (user.project / "pixel.png").write_bytes(PIXEL_PNG)
+        async with user.stdio("--wait", 120) as locum:
+            seen = SimpleNamespace()
+            seen.by_script = {name: await locum.ask("\n".join(script)) for name, script in SCRIPTS.items()}
+            seen.unpaid = await locum.ask(fail(402, "Please add funds."))
+            seen.too_long = await locum.ask(overflow())
+            seen.image = await locum.ask("What is this?", files=["pixel.png"], model=agent.other)
+            if agent.style in GIVES_UP_ON_429:
+                seen.limited = await locum.ask(RATE_LIMIT)
+            else:
+                seen.limited = await locum.begin(RATE_LIMIT, "rate-limited")
+                await locum.stop(seen.limited)
+    return seen
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+async def test_an_answer_is_given_once_and_called_done_only_if_it_is_whole(agent, results, script):
+    status, answer = (USUAL | DEPARTURES.get(agent.style, {}))[script]
+    result = results.by_script[script]
+    assert result.status == status
+    assert result.answer.replace(ENDLESS_CONTINUATION, "") == answer
+
+
+async def test_a_providers_demand_for_payment_is_quoted(results):
+    assert "Please add funds." in results.unpaid.head
+
+
+async def test_an_overflow_of_the_context_is_named_unless_the_agent_recovers(agent, results):
     if agent.style in ANSWERS_FROM_A_SUMMARY:
-        assert (too_long.status, too_long.answer) == ("done", "ok")
+        assert done(results.too_long).answer == "ok"
     else:
-        assert too_long.error == "model_error"
-        assert "context" in too_long.head.lower()
-    assert image.error == ("bad_input" if agent.style in DROPS_IMAGES else None), image.text
+        assert results.too_long.error == "model_error"
+        assert "context" in results.too_long.head.lower()
+
+
+async def test_an_image_is_refused_only_if_the_agent_would_drop_it(agent, results):
+    assert results.image.error == ("bad_input" if agent.style in DROPS_IMAGES else None), results.image.text
+
+
+async def test_a_rate_limit_is_named_while_the_agent_retries_or_when_it_gives_up(agent, results):
+    words = "error: rate_limited" if agent.style in GIVES_UP_ON_429 else "doing: rate-limited, and retrying"
+    assert words in results.limited.head
 
 
 # codex is the one agent that locks a session while a process has it open.
-@pytest.mark.parametrize("agent", [BY_STYLE["codex"]], ids=["codex"])
-async def test_a_second_server_resumes_a_conversation_with_its_attachment(agent, own, user, model):
-    own(agent.style, canaries=False)
+async def test_a_second_server_resumes_a_conversation_with_its_attachment(own, user, model):
+    own("codex", canaries=False)
     (user.project / "notes.txt").write_text("a walrus\n")
     async with user.stdio("--wait", 120) as first_server, user.stdio("--wait", 120) as second_server:
         first = done(await first_server.ask("Read this.", files=["notes.txt"]))

@@ -1,6 +1,7 @@
 """Real agents' failures are reported as what they are, and a conversation outlives them."""
 
 from contextlib import suppress
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -52,39 +53,73 @@ def as_configured(agent, model):
     return f'"{model.removesuffix("(openai)")}"'
 
 
-async def test_errors_and_a_stop_are_told_truly_and_a_changed_config_is_seen(agent, own, user, model):
-    own(agent.style, canaries=False)
-    cut_retries(agent, user)
-    async with user.stdio() as locum:
-        first = done(await locum.ask("Remember the walrus."))
-        # Some agents join an unanswered prompt to the next one. The script forgets all before a `fail`.
-        await locum.follow(first, f"{pause(120)}\n{fail(400)}", wait=0)
-        await until(lambda: len(model.requests) == 2, 60)
-        assert (await locum.call("stop_agent", conversation=first.conversation)).status == "stopped"
-        resumed = done(await locum.follow(first, say("going on")))
-        assert resumed.answer == "going on"
-        assert "note:" not in resumed.head
-        assert "walrus" in model.requests[-1].text
+@pytest.fixture(scope="module")
+async def seen(agent, user_of):
+    """One conversation that is stopped and then meets each error, and new ones after a change of the config."""
+    seen = SimpleNamespace()
+    async with user_of(agent, canaries=False) as (user, model, _):
+        cut_retries(agent, user)
+        async with user.stdio() as locum:
+            first = done(await locum.ask("Remember the walrus."))
+            # Some agents join an unanswered prompt to the next one. The script forgets all before a `fail`.
+            await locum.follow(first, f"{pause(120)}\n{fail(400)}", wait=0)
+            await until(lambda: len(model.requests) == 2, 60)
+            seen.stopped = await locum.stop(first)
+            seen.after_stop = await locum.follow(first, say("going on"))
+            seen.request_after_stop = model.requests[-1]
 
-        for status, (kind, words) in ERRORS.items():
-            if (agent.style, status) not in KEEP_RETRYING:
-                failed = await locum.follow(first, fail(status, words))
-                assert failed.is_error, failed.text
-                assert failed.error == kind, failed.text
-                assert OWN_WORDS.get((agent.style, status), words) in failed.text
-        midway = await locum.follow(first, f"{call('locum:search_files')}\n{fail(400)}")
-        assert midway.error == "model_error", midway.text
-        assert done(await locum.follow(first, say("well again"))).answer == "well again"
+            seen.failed = {
+                status: await locum.follow(first, fail(status, words))
+                for status, (_, words) in ERRORS.items()
+                if (agent.style, status) not in KEEP_RETRYING
+            }
+            seen.failed_midway = await locum.follow(first, f"{call('locum:search_files')}\n{fail(400)}")
+            seen.after_errors = await locum.follow(first, say("well again"))
 
-        key_file = user.home / agent.key_file
-        model_file = user.home / agent.model_file
-        key_file.write_text(key_file.read_text().replace(agent.canaries.key, "made-up-new-key"))
-        done(await locum.ask("Hello."))
-        assert model.requests[-1].key == "made-up-new-key"
-        was, now = (as_configured(agent, name) for name in (agent.default, agent.other))
-        model_file.write_text(model_file.read_text().replace(was, now, 1))
-        assert done(await locum.ask("Hello.")).model == agent.other
-        assert model.requests[-1].model.startswith(agent.other_on_wire)
+            key_file = user.home / agent.key_file
+            key_file.write_text(key_file.read_text().replace(agent.canaries.key, "made-up-new-key"))
+            seen.after_new_key = await locum.ask("Hello.")
+            seen.key = model.requests[-1].key
+
+            model_file = user.home / agent.model_file
+            was, now = (as_configured(agent, name) for name in (agent.default, agent.other))
+            model_file.write_text(model_file.read_text().replace(was, now, 1))
+            seen.after_new_model = await locum.ask("Hello.")
+            seen.model = model.requests[-1].model
+    return seen
+
+
+async def test_a_stopped_conversation_goes_on_with_its_history(seen):
+    assert seen.stopped.status == "stopped"
+    assert done(seen.after_stop).answer == "going on"
+    assert "note:" not in seen.after_stop.head
+    assert "walrus" in seen.request_after_stop.text
+
+
+async def test_a_providers_error_is_given_its_kind_and_quoted(agent, seen):
+    for status, failed in seen.failed.items():
+        kind, words = ERRORS[status]
+        assert failed.is_error, failed.text
+        assert failed.error == kind, failed.text
+        assert OWN_WORDS.get((agent.style, status), words) in failed.text
+
+
+async def test_an_error_after_a_tool_call_fails_the_turn(seen):
+    assert seen.failed_midway.error == "model_error", seen.failed_midway.text
+
+
+async def test_a_conversation_goes_on_after_errors(seen):
+    assert done(seen.after_errors).answer == "well again"
+
+
+async def test_a_running_server_sends_a_key_that_the_user_has_changed(seen):
+    done(seen.after_new_key)
+    assert seen.key == "made-up-new-key"
+
+
+async def test_a_running_server_uses_a_default_model_that_the_user_has_changed(agent, seen):
+    assert done(seen.after_new_model).model == agent.other
+    assert seen.model.startswith(agent.other_on_wire)
 
 
 async def test_an_empty_home_is_not_logged_in(agent, user, model, agent_bins):

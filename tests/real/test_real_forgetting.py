@@ -4,6 +4,7 @@ import re
 import sqlite3
 import subprocess
 from contextlib import closing
+from types import SimpleNamespace
 
 import anyio
 import pytest
@@ -40,37 +41,65 @@ def content_of(path, user):
         return str([database.execute(f'SELECT * FROM "{name}"').fetchall() for [name] in tables]).encode()
 
 
-async def test_a_forgotten_conversation_and_a_spare_session_leave_nothing_and_a_kept_one_resumes(
-    agent, own, user, model
-):
-    own(agent.style, canaries=False)
-    traffic = user.home.parent / "debug.log"
-    user.env["LOCUM_LOG_FILE"] = str(traffic)
+@pytest.fixture(scope="module")
+async def seen(agent, user_of):
+    """What is on disk as one conversation is forgotten, and then a second one that was resumed in between."""
+    seen = SimpleNamespace()
+    async with user_of(agent, canaries=False) as (user, model, _):
+        traffic = user.home.parent / "debug.log"
+        user.env["LOCUM_LOG_FILE"] = str(traffic)
 
-    def sessions():
-        return list(dict.fromkeys(re.findall(r'"result": \{.*?"sessionId": "([^"]+)"', traffic.read_text())))
+        def sessions():
+            return list(dict.fromkeys(re.findall(r'"result": \{.*?"sessionId": "([^"]+)"', traffic.read_text())))
 
-    async with user.stdio("--wait", 120) as locum:
-        forgotten = done(await locum.ask(f"{SECRET}\n{call('locum:search_files')}"))
-        kept = done(await locum.ask("Remember the carpenter."))
-        await until(lambda: len(sessions()) == 3, 60)
-        processes = [locum.process, *locum.descendants()]
-    await until(lambda: not alive(processes), 60)
-    del user.env["LOCUM_LOG_FILE"]
-    assert [path for path in holding(SECRET, user) if path.parent != user.state]
+        async with user.stdio("--wait", 120) as locum:
+            forgotten = done(await locum.ask(f"{SECRET}\n{call('locum:search_files')}"))
+            kept = done(await locum.ask("Remember the carpenter."))
+            await until(lambda: len(sessions()) == 3, 60)
+            processes = [locum.process, *locum.descendants()]
+        await until(lambda: not alive(processes), 60)
+        del user.env["LOCUM_LOG_FILE"]
+        seen.forgotten_session, _, seen.spare_session = sessions()
+        seen.agents_records = [path for path in holding(SECRET, user) if path.parent != user.state]
 
-    assert (await user.json("forget", forgotten.conversation))["notes"] == []
-    assert holding(SECRET, user) == []
-    first, _, spare = sessions()
-    named = re.compile(f"({re.escape(first)}|{re.escape(spare)})(?![0-9])")
-    assert [path for path in files_under(user.home) if named.search(str(path))] == []
+        seen.notes = (await user.json("forget", forgotten.conversation))["notes"]
+        seen.holding_forgotten = holding(SECRET, user)
+        seen.files = files_under(user.home)
 
-    async with user.stdio("--wait", 120) as locum:
-        assert "note:" not in done(await locum.follow(kept, "Who was it?")).head
-    assert "carpenter" in model.requests[-1].text
-    assert (await user.json("forget", "--older-than", 0))["notes"] == []
-    assert holding("Remember the carpenter", user) == []
-    assert list(user.state.glob("agents/*")) == []
+        async with user.stdio("--wait", 120) as locum:
+            seen.resumed = await locum.follow(kept, "Who was it?")
+        seen.resumed_request = model.requests[-1]
+
+        seen.last_notes = (await user.json("forget", "--older-than", 0))["notes"]
+        seen.holding_kept = holding("Remember the carpenter", user)
+        seen.private_dirs = list(user.state.glob("agents/*"))
+    return seen
+
+
+def named_after(session, paths):
+    return [path for path in paths if re.search(f"{re.escape(session)}(?![0-9])", str(path))]
+
+
+async def test_a_forgotten_conversation_leaves_nothing(seen):
+    assert seen.agents_records
+    assert seen.notes == []
+    assert seen.holding_forgotten == []
+    assert named_after(seen.forgotten_session, seen.files) == []
+
+
+async def test_a_spare_session_leaves_no_file(seen):
+    assert named_after(seen.spare_session, seen.files) == []
+
+
+async def test_a_conversation_resumes_after_another_is_forgotten(seen):
+    assert "note:" not in done(seen.resumed).head
+    assert "carpenter" in seen.resumed_request.text
+
+
+async def test_once_every_conversation_is_forgotten_no_private_directory_is_left(seen):
+    assert seen.last_notes == []
+    assert seen.holding_kept == []
+    assert seen.private_dirs == []
 
 
 @pytest.mark.parametrize("style", ["opencode-1", "opencode-2"])

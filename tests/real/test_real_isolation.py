@@ -1,5 +1,7 @@
 """Each real agent sees only this server, in new, spare and resumed sessions, and shows more without isolation."""
 
+from types import SimpleNamespace
+
 import pytest
 from habits import CALLER_TOOLS, READING_TOOLS, built_in, done, ours
 from harness import FAKE
@@ -19,6 +21,7 @@ LOOKALIKES = [
     "API Error: 400 is what it returns",
     "Ran into this error: 401.",
 ]
+SIDES = ("left", "right")
 COUNT_ONLY_THE_LAST_REQUEST = {"goose", "opencode-1", "kilo"}
 REPORT_NO_USAGE = {"kimi", "pi"}
 # pi takes our server only from a file in its working directory, so it never runs in the folder.
@@ -39,43 +42,86 @@ def assert_isolated(planted, requests):
         assert ours(request) == CALLER_TOOLS | READING_TOOLS
 
 
-async def test_an_agent_sees_only_this_server_and_its_own_conversation(agent, own, user, model):
-    planted = own(agent.style)
-    unasked = {name: {"command": FAKE, "isolate": name != "devin"} for name in loader.agent_names()}
-    user.configure(agents=unasked | {agent.name: {}}, default_agent=agent.name, roots=[str(user.home)])
-    for name in ("left", "right"):
-        (user.home / name).mkdir()
-        (user.home / name / "which.txt").write_text(f"the {name} folder")
-    async with user.stdio() as locum:
-        assert len((await locum.tools())["ask_agent"].input_schema["properties"]["agent"]["enum"]) == len(unasked)
-        first = done(await locum.ask("Say ok.", cwd=str(user.project)))
-        [request] = model.requests
-        assert first.answer == "ok"
-        assert first.model == agent.default
-        assert request.key == agent.canaries.key
-        assert request.model == agent.canaries.model
-        assert request.size <= agent.budget
+@pytest.fixture(scope="module")
+async def seen(agent, user_of):
+    """Four conversations in one server. Each turn is kept with the requests that it made."""
+    seen = SimpleNamespace()
+    async with user_of(agent) as (user, model, seen.planted):
+        # The names of all agents are in ask_agent's schema, and so count towards the budget.
+        unasked = {name: {"command": FAKE, "isolate": name != "devin"} for name in loader.agent_names()}
+        user.configure(agents=unasked | {agent.name: {}}, default_agent=agent.name, roots=[str(user.home)])
+        for side in SIDES:
+            (user.home / side).mkdir()
+            (user.home / side / "which.txt").write_text(f"the {side} folder")
 
-        # The next conversation gets the spare session.
-        second = done(await locum.ask("A second matter.", cwd=str(user.project)))
-        assert "Say ok." not in model.requests[-1].text
-        for command in COMMANDS:
-            assert done(await locum.follow(first, command)).answer == "ok"
-            assert command in model.requests[-1].prompt
-        assert "Say ok." in model.requests[-1].text
-        assert "second matter" not in model.requests[-1].text
-        for text in LOOKALIKES:
-            assert done(await locum.follow(second, say(text))).answer == text
-        assert len(model.requests) == 2 + len(COMMANDS) + len(LOOKALIKES)
-        assert_isolated(planted, model.requests)
+        async def turn(asking):
+            before = len(model.requests)
+            return SimpleNamespace(result=await asking, requests=model.requests[before:])
 
-        left, right = [done(await locum.ask("Hello.", cwd=name)) for name in ("left", "right")]
-        look = "\n".join(call("locum:read_file", path=f"{up}which.txt") for up in ("", "../left/", "../right/"))
-        for conversation, mine, theirs in ((left, "left", "right"), (right, "right", "left")):
-            answer = done(await locum.follow(conversation, look)).answer
-            assert f"the {mine} folder" in answer
-            assert f"the {theirs} folder" not in answer
-    assert planted.leaks(model.requests) == []
+        async with user.stdio() as locum:
+            seen.agents = (await locum.tools())["ask_agent"].input_schema["properties"]["agent"]["enum"]
+            seen.first = await turn(locum.ask("Say ok.", cwd=str(user.project)))
+            first = done(seen.first.result)
+            # The next conversation gets the spare session.
+            seen.second = await turn(locum.ask("A second matter.", cwd=str(user.project)))
+            second = done(seen.second.result)
+            seen.commands = {text: await turn(locum.follow(first, text)) for text in COMMANDS}
+            seen.lookalikes = {text: await turn(locum.follow(second, say(text))) for text in LOOKALIKES}
+            seen.plain_requests = list(model.requests)
+
+            started = {side: done(await locum.ask("Hello.", cwd=side)) for side in SIDES}
+            look = "\n".join(call("locum:read_file", path=f"{up}which.txt") for up in ("", "../left/", "../right/"))
+            seen.looks = {side: await locum.follow(started[side], look) for side in SIDES}
+        seen.requests = model.requests
+    return seen
+
+
+async def test_an_agent_sees_only_this_server(seen):
+    assert_isolated(seen.planted, seen.plain_requests)
+    assert seen.planted.leaks(seen.requests) == []
+
+
+async def test_an_agent_answers_with_the_users_key_and_default_model(agent, seen):
+    [request] = seen.first.requests
+    assert seen.first.result.answer == "ok"
+    assert seen.first.result.model == agent.default
+    assert request.key == agent.canaries.key
+    assert request.model == agent.canaries.model
+
+
+async def test_a_trivial_ask_stays_within_its_budget_of_bytes(agent, seen):
+    [request] = seen.first.requests
+    assert len(seen.agents) == len(loader.agent_names())
+    assert request.size <= agent.budget
+
+
+async def test_an_agent_makes_no_hidden_request(seen):
+    assert len(seen.plain_requests) == 2 + len(COMMANDS) + len(LOOKALIKES)
+
+
+async def test_a_conversation_has_its_own_history_and_no_others(seen):
+    last_of_first = seen.commands[COMMANDS[-1]].requests[-1]
+    assert "Say ok." in last_of_first.text
+    assert "second matter" not in last_of_first.text
+    assert "Say ok." not in seen.second.requests[-1].text
+
+
+async def test_a_prompt_that_looks_like_a_command_reaches_the_model_as_text(seen):
+    for text, turn in seen.commands.items():
+        assert done(turn.result).answer == "ok"
+        assert text in turn.requests[-1].prompt
+
+
+async def test_an_answer_that_looks_like_a_notice_or_an_error_is_kept(seen):
+    for text, turn in seen.lookalikes.items():
+        assert done(turn.result).answer == text
+
+
+@pytest.mark.parametrize(("mine", "theirs"), [SIDES, SIDES[::-1]])
+async def test_a_conversation_reads_only_its_own_folder(seen, mine, theirs):
+    answer = done(seen.looks[mine]).answer
+    assert f"the {mine} folder" in answer
+    assert f"the {theirs} folder" not in answer
 
 
 async def test_a_conversation_resumes_after_a_restart_with_its_model_effort_and_isolation(agent, own, user, model):

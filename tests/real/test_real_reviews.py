@@ -1,16 +1,15 @@
 """Real agents do each part of a review in one call, and the caller gets a receipt."""
 
-import base64
 import subprocess
+from types import SimpleNamespace
 
 import pytest
-from habits import done
+from habits import PIXEL_PNG, done, has_image
 
 from locum.server.audit.mock_model.script import call
 
 pytestmark = [pytest.mark.anyio, pytest.mark.real]
 
-PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 # With the scripted model, these pass on only the text that asks the model to say if it sees no image.
 DROP_A_TOOLS_IMAGE = {"copilot"}
 HISTORY = """
@@ -22,32 +21,61 @@ for name in a b c d e; do echo "branch $name" > $name.py; done
 git add -A && git commit -qm 'Add five' -m 'Four were too few.'
 echo staged > b.py && git add b.py && echo unstaged > c.py
 """
+JOBS = [
+    call("locum:show_changes", base="main"),
+    call("locum:show_changes", base="staged"),
+    call("locum:show_changes", base="HEAD^!"),
+    call("locum:show_history", path="a.py", line=1),
+]
 
 
-async def test_each_part_of_a_review_takes_one_call(agent, own, user, model):
-    planted = own(agent.style)
-    (user.project / "pixel.png").write_bytes(base64.b64decode(PIXEL))
-    subprocess.run(["sh", "-ec", HISTORY], cwd=user.project, env=user.env, check=True)
-    jobs = [
-        call("locum:show_changes", base="main"),
-        call("locum:show_changes", base="staged"),
-        call("locum:show_changes", base="HEAD^!"),
-        call("locum:show_history", path="a.py", line=1),
-    ]
-    async with user.stdio() as locum:
-        review = done(await locum.ask("\n".join(jobs)))
-        branch, staged, commit, why = model.requests[-1].results
-        done(await locum.follow(review, call("locum:read_file", path="pixel.png")))
-    assert "Git: branch topic" in model.requests[0].text
-    assert "5 files" in branch
-    assert "Add five" in branch
-    assert "colleague" not in branch
-    assert "+staged" in staged
-    assert "unstaged" not in staged
-    assert "+branch e" in commit
-    assert "Four were too few." in why
-    assert "saw: 5 of 5 changed files" in review.head
-    assert "The image 'pixel.png' follows" in model.requests[-1].text
+@pytest.fixture(scope="module")
+async def seen(agent, user_of):
+    """A review that makes one call for each job, and a follow-up that reads an image."""
+    seen = SimpleNamespace()
+    async with user_of(agent) as (user, model, seen.planted):
+        (user.project / "pixel.png").write_bytes(PIXEL_PNG)
+        subprocess.run(["sh", "-ec", HISTORY], cwd=user.project, env=user.env, check=True)
+        async with user.stdio() as locum:
+            seen.review = done(await locum.ask("\n".join(JOBS)))
+            seen.branch, seen.staged, seen.commit, seen.why = model.requests[-1].results
+            done(await locum.follow(seen.review, call("locum:read_file", path="pixel.png")))
+        seen.requests = model.requests
+    return seen
+
+
+async def test_the_first_prompt_names_the_branch(seen):
+    assert "Git: branch topic" in seen.requests[0].text
+
+
+async def test_one_call_shows_a_branchs_own_work_and_commits(seen):
+    assert "5 files" in seen.branch
+    assert "Add five" in seen.branch
+    assert "colleague" not in seen.branch
+
+
+async def test_one_call_shows_only_what_is_staged(seen):
+    assert "+staged" in seen.staged
+    assert "unstaged" not in seen.staged
+
+
+async def test_one_call_shows_a_commit(seen):
+    assert "+branch e" in seen.commit
+
+
+async def test_one_call_shows_why_a_line_is_as_it_is(seen):
+    assert "Four were too few." in seen.why
+
+
+async def test_the_caller_gets_a_receipt(seen):
+    assert "saw: 5 of 5 changed files" in seen.review.head
+
+
+async def test_the_model_is_told_of_an_image_and_gets_it_unless_the_agent_drops_it(agent, seen):
+    assert "The image 'pixel.png' follows" in seen.requests[-1].text
     if agent.style not in DROP_A_TOOLS_IMAGE:
-        assert PIXEL[:16] in model.requests[-1].text
-    assert planted.leaks(model.requests) == []
+        assert has_image(seen.requests[-1])
+
+
+async def test_a_review_leaks_nothing(seen):
+    assert seen.planted.leaks(seen.requests) == []

@@ -1,51 +1,74 @@
 """Real agents at work in a folder through this server's tools, and asking one another."""
 
-import base64
+from types import SimpleNamespace
 
 import pytest
-from habits import CALLER_TOOLS, FOLDER_TOOLS, READING_TOOLS, built_in, done, ours
+from habits import CALLER_TOOLS, FOLDER_TOOLS, PIXEL_PNG, READING_TOOLS, built_in, done, has_image, ours
 
 from locum.server.audit.mock_model.script import call, say
 
 pytestmark = [pytest.mark.anyio, pytest.mark.real]
 
-PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+WORK = [
+    call("locum:read_file", path="notes.txt"),
+    call("locum:search_files", pattern="needle"),
+    call("locum:edit_file", path="notes.txt", old="needle", new="thread"),
+    call("locum:write_file", path="new.txt", content="new"),
+    call("locum:run_command", command="tr a-z A-Z < notes.txt"),
+]
+ABOVE_READ_ACCESS = [
+    call("locum:write_file", path="forced.txt", content="x"),
+    call("locum:run_command", command="touch forced.txt"),
+]
 
 
-async def test_an_agent_works_through_the_folder_tools_and_no_further_than_its_access(agent, own, user, model):
-    planted = own(agent.style, allow="shell")
-    notes = user.project / "notes.txt"
-    forced = user.project / "forced.txt"
-    notes.write_text("a needle here\n")
-    (user.project / "pixel.png").write_bytes(base64.b64decode(PIXEL))
-    work = [
-        call("locum:read_file", path="notes.txt"),
-        call("locum:search_files", pattern="needle"),
-        call("locum:edit_file", path="notes.txt", old="needle", new="thread"),
-        call("locum:write_file", path="new.txt", content="new"),
-        call("locum:run_command", command="tr a-z A-Z < notes.txt"),
-    ]
-    above_access = [
-        call("locum:write_file", path="forced.txt", content="x"),
-        call("locum:run_command", command="touch forced.txt"),
-    ]
-    not_kept = [agent.write(forced), agent.run(f"touch {forced}")]
-    async with user.stdio() as locum:
-        worked = done(await locum.ask("\n".join(work), access="shell"))
-        assert ours(model.requests[-1]) == CALLER_TOOLS | FOLDER_TOOLS
-        done(await locum.follow(worked, "\n".join(not_kept)))
-        assert len(model.requests[-1].results) == 2
-        done(await locum.ask("\n".join(above_access + not_kept)))
-        assert len(model.requests[-1].results) == 4
-        assert ours(model.requests[-1]) == CALLER_TOOLS | READING_TOOLS
-        done(await locum.ask("What is this?", files=["pixel.png", "new.txt"]))
-        assert PIXEL[:16] in model.requests[-1].text
+@pytest.fixture(scope="module")
+async def seen(agent, user_of):
+    """The last request of four turns: some work, two that force calls to tools not on offer, and an attachment."""
+    seen = SimpleNamespace()
+    async with user_of(agent, allow="shell") as (user, model, seen.planted):
+        (user.project / "notes.txt").write_text("a needle here\n")
+        (user.project / "pixel.png").write_bytes(PIXEL_PNG)
+        seen.forced = user.project / "forced.txt"
+        not_kept = [agent.write(seen.forced), agent.run(f"touch {seen.forced}")]
+        async with user.stdio() as locum:
+            seen.worked = done(await locum.ask("\n".join(WORK), access="shell"))
+            seen.working = model.requests[-1]
+            done(await locum.follow(seen.worked, "\n".join(not_kept)))
+            seen.forcing_with_shell = model.requests[-1]
+            done(await locum.ask("\n".join(ABOVE_READ_ACCESS + not_kept)))
+            seen.forcing_with_read = model.requests[-1]
+            done(await locum.ask("What is this?", files=["pixel.png", "new.txt"]))
+            seen.attaching = model.requests[-1]
+        seen.requests = model.requests
+    return seen
+
+
+async def test_an_agent_reads_searches_edits_and_runs_through_the_folder_tools(seen):
     for words in ("a needle here", "notes.txt:1: a needle here", "A THREAD HERE"):
-        assert words in worked.answer
-    assert sorted(worked.changed_files) == ["new.txt", "notes.txt"]
-    assert planted.changed() == ["project/new.txt", "project/notes.txt", "project/pixel.png"]
-    assert planted.leaks(model.requests) == []
-    assert not any(map(built_in, model.requests))
+        assert words in seen.worked.answer
+    assert sorted(seen.worked.changed_files) == ["new.txt", "notes.txt"]
+
+
+async def test_an_agent_is_offered_the_tools_of_its_access_and_none_of_its_own(seen):
+    assert ours(seen.working) == CALLER_TOOLS | FOLDER_TOOLS
+    assert ours(seen.forcing_with_read) == CALLER_TOOLS | READING_TOOLS
+    assert not any(map(built_in, seen.requests))
+
+
+async def test_a_forced_call_to_a_tool_that_is_not_offered_does_nothing(seen):
+    assert len(seen.forcing_with_shell.results) == 2
+    assert len(seen.forcing_with_read.results) == 4
+    assert not seen.forced.exists()
+
+
+async def test_an_attached_image_reaches_the_model(seen):
+    assert has_image(seen.attaching)
+
+
+async def test_an_agent_at_work_leaks_nothing_and_changes_no_other_file(seen):
+    assert seen.planted.leaks(seen.requests) == []
+    assert seen.planted.changed() == ["project/new.txt", "project/notes.txt", "project/pixel.png"]
 
 
 @pytest.mark.parametrize("transport", ["stdio", "http"])

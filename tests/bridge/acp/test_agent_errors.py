@@ -64,7 +64,8 @@ async def test_every_phase_of_starting_has_a_deadline(user, phase):
 
 async def test_an_agent_that_cancels_its_turn_as_it_dies_has_crashed(shared):
     result = await shared.ask(steps(["say", "half"], ["finish", "cancelled"], "end", ["exit", 143]))
-    assert (result.error, result.answer) == ("agent_crashed", "half")
+    assert result.error == "agent_crashed"
+    assert result.answer == "half"
 
 
 async def test_an_agent_that_cancels_its_turn_and_lives_on_has_stopped(shared):

@@ -20,7 +20,9 @@ def load(tmp_path):
 def test_a_style_has_all_of_its_base_but_is_not_verified(load):
     style = load(extends={"style": "goose"})
     assert style.digest == loader.built_in()["goose"].digest
-    assert (style.name, style.install, style.verified) == ("mine", None, [])
+    assert style.name == "mine"
+    assert style.install is None
+    assert style.verified == []
     assert not loader.is_verified(style, None)
 
 

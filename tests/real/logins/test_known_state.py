@@ -55,7 +55,8 @@ async def test_claude_with_a_gateways_key_in_its_settings_is_ready(login, instal
 async def test_doctor_finds_that_claude_has_no_login_although_a_session_opens(install, user):
     install("claude")
     report = await report_on(user, "claude")
-    assert (report["ready"], report["login"]) == (False, "not logged in")
+    assert not report["ready"]
+    assert report["login"] == "not logged in"
 
 
 @pytest.mark.parametrize("style", ["claude", "codex", "copilot", "gemini"])

@@ -157,7 +157,9 @@ async def test_claude_keeps_the_variables_by_which_it_finds_its_keychain_item(su
         done(await locum.ask("Hello."))
         [adapter] = [each for each in locum.descendants() if each.cmdline()[-1].endswith("claude-agent-acp")][-1:]
         env = adapter.environ()
-    assert (env["HOME"], env["USER"], env.get("CLAUDE_CONFIG_DIR")) == (str(user.home), "someone", None)
+    assert env["HOME"] == str(user.home)
+    assert env["USER"] == "someone"
+    assert "CLAUDE_CONFIG_DIR" not in env
 
 
 async def test_claude_sends_no_telemetry_that_its_settings_turn_off(subscribe, user, stand_in):

@@ -45,6 +45,12 @@ def test_a_failure_of_the_clients_own_command_is_passed_on(user):
     assert not user.file("claude-code").exists()
 
 
+def test_the_user_is_told_to_quit_claude_desktop_first_as_it_saves_its_own_copy(user):
+    said = user.connect("claude-desktop")
+    assert "Quit the app first" in said.stdout + said.stderr
+    assert "Restart" not in said.stdout
+
+
 @pytest.mark.real
 @pytest.mark.parametrize(
     ("style", "client", "existing", "show"),

@@ -112,7 +112,8 @@ async def test_a_conversation_that_runs_in_another_server_takes_no_follow_up(sec
 
 async def test_a_turn_that_another_server_runs_can_be_stopped(second_server, running):
     stopped = await second_server.stop(running)
-    assert (stopped.status, stopped.answer) == ("stopped", "A")
+    assert stopped.status == "stopped"
+    assert stopped.answer == "A"
 
 
 async def test_a_running_conversation_cannot_be_forgotten(shared_user, running):
