@@ -1,9 +1,10 @@
 """Measures what each agent's own process needs, with a bare ACP client, and Locum's distance from that.
 
-The bare client starts the agent with the command, environment and private files that Locum would give it, and then
-only writes and reads lines of JSON. It offers no MCP server, so the agent has no tools to list or to send. For a new
-conversation it opens the session ahead, as Locum does, and times only the prompt. So nothing that drives the agent
-over ACP can be faster. The two take turns, asks are 2 s apart, and each figure is a median.
+The bare client starts the agent with the command, environment and private files that Locum would give it, and sets
+up each session as Locum would. It only writes and reads lines of JSON. It offers no MCP server, so the agent has no
+tools to list or to send. For a new conversation it opens the session ahead, as Locum does, and times only the prompt.
+So nothing that drives the agent over ACP can be faster. Every follow-up goes to a session that is still open. The two
+take turns, asks are 2 s apart, and each figure is a median.
 """
 
 import asyncio
@@ -59,8 +60,15 @@ class BareClient:
         return response["result"]
 
     async def open(self):
-        cwd = str(self.launch.private_cwd)
-        return (await self.call("session/new", cwd=cwd, mcpServers=[], _meta=self.launch.layer.meta))["sessionId"]
+        """A session, set up as the style says. That spares it hidden work, such as a request for a title."""
+        layer = self.launch.layer
+        opened = await self.call("session/new", cwd=str(self.launch.private_cwd), mcpServers=[], _meta=layer.meta)
+        session = opened["sessionId"]
+        for method, params in layer.requests.items():
+            await self.call(method, sessionId=session, **params)
+        for option, value in layer.options.items():
+            await self.call("session/set_config_option", sessionId=session, configId=option, value=value)
+        return session
 
     async def open_ahead(self):
         self.spare = await self.open()
@@ -101,7 +109,6 @@ async def launch_of(user, style):
 
 @asynccontextmanager
 async def bare(launch):
-
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "limit": 2**24}
     process = await asyncio.create_subprocess_exec(*launch.argv, env=launch.env, cwd=launch.private_cwd, **pipes)
     client = BareClient(process, launch)
@@ -120,7 +127,8 @@ async def sample(client, samples, *, started):
     """`started` is when the agent's start began, if that is before the first ask."""
     first = await client.ask()
     samples[FIGURES[0]].append(anyio.current_time() - started)
-    for figure, conversation in ((FIGURES[1], None), (FIGURES[2], first)) * 2:
+    # Follow-ups come first, as Locum may close a conversation that has had none once a newer one has answered.
+    for figure, conversation in [(FIGURES[2], first)] * 2 + [(FIGURES[1], None)] * 2:
         if not conversation:
             await client.open_ahead()
         await anyio.sleep(GAP_SECONDS)
