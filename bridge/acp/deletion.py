@@ -9,9 +9,10 @@ from anyio import to_thread
 
 from locum.bridge.acp.connection import Connection
 from locum.bridge.acp.jsonrpc import RpcError
-from locum.bridge.agents.cleanup import Cleanup, StoredSession
+from locum.bridge.agents.cleanup import Cleanup
 from locum.bridge.agents.launch import Launch, plan, private_dirs
 from locum.bridge.agents.registry import AgentRegistry
+from locum.bridge.agents.session_record import SessionRecord
 from locum.bridge.errors import LocumError, ungrouped
 from locum.bridge.progress import Progress
 from locum.bridge.system.cache import Cache
@@ -22,7 +23,7 @@ START_SECONDS = 30
 
 
 async def forget_sessions(
-    registry: AgentRegistry, state_dir: Path, *, forgotten: Sequence[StoredSession], kept: Sequence[StoredSession]
+    registry: AgentRegistry, state_dir: Path, *, forgotten: Sequence[SessionRecord], kept: Sequence[SessionRecord]
 ) -> list[str]:
     """Delete what agents keep of the `forgotten` sessions. `kept` must be all the others that the store has.
 
@@ -48,7 +49,7 @@ async def forget_sessions(
     return notes
 
 
-async def _ask_to_delete(launch: Launch, cache: Cache, sessions: list[StoredSession]) -> None:
+async def _ask_to_delete(launch: Launch, cache: Cache, sessions: list[SessionRecord]) -> None:
     """Start the agent, which is given no prompt, and call `session/delete`."""
     launch.write_files()
     connection = Connection(launch, START_SECONDS)
@@ -64,7 +65,7 @@ async def _ask_to_delete(launch: Launch, cache: Cache, sessions: list[StoredSess
         raise LocumError("not_allowed", f"It refused to delete {len(refused)} of {len(sessions)} sessions.")
 
 
-async def _delete(connection: Connection, session: StoredSession) -> bool:
+async def _delete(connection: Connection, session: SessionRecord) -> bool:
     """Whether the agent has deleted the session."""
     try:
         await connection.call("session/delete", {"sessionId": session.id})

@@ -7,17 +7,9 @@ from pathlib import Path
 from locum.bridge.agents.configured import ConfiguredAgent
 from locum.bridge.agents.records import AgentRecords
 from locum.bridge.agents.session_dir import SESSIONS_FOLDER
+from locum.bridge.agents.session_record import SessionRecord
 from locum.bridge.system import files, locks
 from locum.bridge.system.cache import DIGEST_LENGTH
-
-
-@dataclass(frozen=True)
-class StoredSession:
-    """A conversation's session, as the store has it."""
-
-    agent: str
-    id: str
-    cwd: Path
 
 
 @dataclass(frozen=True)
@@ -26,10 +18,10 @@ class Cleanup:
 
     root: Path
     """The folder that holds every private directory."""
-    kept: Sequence[StoredSession]
+    kept: Sequence[SessionRecord]
     """All the sessions that the store still has."""
 
-    def delete_records(self, agent: ConfiguredAgent, env: Mapping[str, str], sessions: list[StoredSession]) -> None:
+    def delete_records(self, agent: ConfiguredAgent, env: Mapping[str, str], sessions: list[SessionRecord]) -> None:
         for directory, ids in self._ids_by_directory(agent.name, sessions).items():
             for style in agent.styles:
                 if ids and style.records:
@@ -37,7 +29,7 @@ class Cleanup:
                     records.delete(ids)
                     records.wipe_leftovers()
 
-    def remove_directories(self, forgotten: Sequence[StoredSession]) -> None:
+    def remove_directories(self, forgotten: Sequence[SessionRecord]) -> None:
         for session in forgotten:
             private_dir = self._private_dir_of(session)
             if private_dir and session.cwd.parent == private_dir / SESSIONS_FOLDER:
@@ -49,7 +41,7 @@ class Cleanup:
             if directory.name not in needed_names and _agent_of(directory) not in agents_in_folder:
                 locks.remove_if_unused(directory)
 
-    def _ids_by_directory(self, agent: str, sessions: list[StoredSession]) -> dict[Path, set[str]]:
+    def _ids_by_directory(self, agent: str, sessions: list[SessionRecord]) -> dict[Path, set[str]]:
         """For each of an agent's private directories, the sessions that may have run with it."""
         # Some agents number their sessions in each private directory, so one id may stand for several.
         kept_ids = {session.id for session in self.kept if session.agent == agent}
@@ -62,7 +54,7 @@ class Cleanup:
                 ids_by_directory.setdefault(directory, set()).add(session.id)
         return ids_by_directory
 
-    def _private_dir_of(self, session: StoredSession) -> Path | None:
+    def _private_dir_of(self, session: SessionRecord) -> Path | None:
         """None for a session that ran in the shared folder, which does not tell its private directory."""
         if self.root not in session.cwd.parents:
             return None

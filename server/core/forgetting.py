@@ -7,14 +7,13 @@ from pathlib import Path
 from anyio import to_thread
 
 from locum.bridge.acp.deletion import forget_sessions
-from locum.bridge.agents.cleanup import StoredSession
 from locum.bridge.agents.registry import AgentRegistry
 from locum.bridge.system import files
 from locum.server.changes import conversation as changes
 from locum.server.core.misplaced_files import misplaced_files_dir
 from locum.server.sandbox import scratch
 from locum.server.store.database import Store
-from locum.server.store.records import ConversationTree, SessionRecord
+from locum.server.store.records import ConversationTree
 
 SECONDS_A_DAY = 86_400
 
@@ -33,7 +32,7 @@ async def forget(store: Store, registry: AgentRegistry, state_dir: Path, tops: l
     await changes.forget(state_dir, ids)
     await to_thread.run_sync(_remove_files, state_dir, ids)
     kept = await store.sessions()
-    notes = await forget_sessions(registry, state_dir, forgotten=_as_stored(sessions), kept=_as_stored(kept))
+    notes = await forget_sessions(registry, state_dir, forgotten=sessions, kept=kept)
     await store.shrink()
     return Forgotten(ids, notes)
 
@@ -72,7 +71,3 @@ def _remove_files(state_dir: Path, ids: list[str]) -> None:
     for each in ids:
         files.remove(misplaced_files_dir(state_dir, each))
         scratch.forget(state_dir, each)
-
-
-def _as_stored(sessions: list[SessionRecord]) -> list[StoredSession]:
-    return [StoredSession(agent=each.agent, id=each.id, cwd=Path(each.cwd)) for each in sessions]

@@ -13,6 +13,7 @@ from locum.bridge.acp.models import ModelSelector
 from locum.bridge.acp.session import ResumeInfo, Session
 from locum.bridge.agents.configured import ConfiguredAgent
 from locum.bridge.agents.launch import Launch
+from locum.bridge.agents.session_record import SessionRecord
 from locum.bridge.errors import LocumError, disk_error, internal_error, ungrouped
 from locum.server.changes.workspace import Workspace
 from locum.server.core import first_command, prompt
@@ -25,7 +26,6 @@ from locum.server.core.turn import Turn
 from locum.server.folder.observations import Observations
 from locum.server.folder.paths import Folder
 from locum.server.relay.offer import Offer
-from locum.server.store.records import SessionRecord
 
 log = logging.getLogger(__name__)
 
@@ -190,7 +190,7 @@ class TurnRunner:
         else:
             # A session that needs the history becomes the conversation's only once it has taken it.
             self._adopt(session)
-        await turn.save(SessionRecord(turn.conversation.agent, session.id, str(session.directory.path)))
+        await turn.save(SessionRecord(turn.conversation.agent, session.id, session.directory.path))
 
         text = prompt.compose(preface, turn.task.prompt)
         if turn.task.schema:

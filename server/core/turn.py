@@ -12,6 +12,7 @@ import anyio
 from locum.bridge.acp.answers.answer import Answer
 from locum.bridge.acp.ending import TurnEnding
 from locum.bridge.acp.messages import ContentBlock
+from locum.bridge.agents.session_record import SessionRecord
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
 from locum.server.changes.workspace import Workspace
@@ -20,7 +21,7 @@ from locum.server.core.step_limit import StepLimit
 from locum.server.core.steps import StepLog
 from locum.server.folder.observations import Observations
 from locum.server.store.database import OpenTurn, Store
-from locum.server.store.records import Conversation, Outcome, SessionRecord, Step, StoredTurn
+from locum.server.store.records import Conversation, Outcome, Step, StoredTurn
 
 if TYPE_CHECKING:
     from locum.server.core.answer_schema import AnswerSchema

@@ -9,6 +9,7 @@ from typing import Any
 
 import anyio
 
+from locum.bridge.agents.session_record import SessionRecord
 from locum.bridge.errors import LocumError
 from locum.server.store.connection import StoreConnection
 from locum.server.store.locks import TurnLocks
@@ -20,7 +21,6 @@ from locum.server.store.records import (
     Excerpt,
     Exchange,
     Outcome,
-    SessionRecord,
     Step,
     StoredTurn,
 )
@@ -325,7 +325,7 @@ def _update(db: sqlite3.Connection, stored: Conversation, conversation: Conversa
 def _sessions(db: sqlite3.Connection, condition: str = "TRUE", **values: object) -> list[SessionRecord]:
     query = "SELECT agent, sessions.id, cwd FROM sessions JOIN conversations ON conversation = conversations.id"
     rows = db.execute(f"{query} WHERE {condition}", values)
-    return [SessionRecord(agent, session_id, os.fsdecode(cwd)) for agent, session_id, cwd in rows]
+    return [SessionRecord(agent, session_id, Path(os.fsdecode(cwd))) for agent, session_id, cwd in rows]
 
 
 def _save_turn(db: sqlite3.Connection, number: int, outcome: Outcome, *, steps: list[Step]) -> None:

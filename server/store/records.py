@@ -50,15 +50,6 @@ class Conversation:
 
 
 @dataclass(frozen=True)
-class SessionRecord:
-    """A session that was prompted, and of which its agent therefore keeps a record. A conversation can have several."""
-
-    agent: str
-    id: str
-    cwd: str
-
-
-@dataclass(frozen=True)
 class Outcome:
     """All about a turn but its prompt and its answer."""
 
