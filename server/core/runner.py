@@ -185,8 +185,8 @@ class TurnRunner:
 
         preface = await briefing(turn, session, self._agent.config, self._resources) + self._offer.warnings
         if history := await self._lost_history(session):
-            preface.append(history)
-            turn.add_note("The agent could not resume its session, so it was given the history as text.")
+            preface.append(history.text)
+            turn.add_note(history.note)
         else:
             # A session that needs the history becomes the conversation's only once it has taken it.
             self._adopt(session)
@@ -226,7 +226,7 @@ class TurnRunner:
             ending = await session.prompt([TextBlock(schema.correction(found))], answer)
         return ending
 
-    async def _lost_history(self, session: Session) -> str | None:
+    async def _lost_history(self, session: Session) -> prompt.History | None:
         conversation = self._turn.conversation
         is_resumed = session.has_history and conversation.session_id in (session.id, session.copy_of)
         if not conversation.session_id or is_resumed:
