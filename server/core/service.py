@@ -70,8 +70,14 @@ class Service:
         self._is_shutting_down = False
 
     async def ask(self, caller: Caller, request: AskRequest) -> TurnResult:
-        """Run a turn to its end."""
-        return await self.wait_or_stop(await self.start(caller, request), FOREVER, WHOLE_ANSWER)
+        """Run a turn to its end. Even if this is cancelled, the conversation is free to go on afterwards."""
+        turn = await self.start(caller, request)
+        try:
+            return await self.wait_or_stop(turn, FOREVER, WHOLE_ANSWER)
+        except anyio.get_cancelled_exc_class():
+            with anyio.CancelScope(shield=True):
+                await turn.ended.wait()
+            raise
 
     async def start(self, caller: Caller, request: AskRequest, watcher: TurnWatcher | None = None) -> Turn:
         """Start a turn. It runs on, whatever becomes of the call."""

@@ -87,6 +87,21 @@ async def test_cancelling_an_ask_stops_its_turn(user):
     assert "cancelled" in (await user.json("log", tree["id"]))["turns"][0]["cause"]
 
 
+async def test_a_conversation_goes_on_at_once_after_a_cancelled_ask(user):
+    mark = user.home / "running"
+    body = f"""
+        import os
+        conversation = (await locum.ask("hello")).conversation
+        task = asyncio.create_task(locum.ask({steps(["touch", str(mark)], ["pause", 1])!r}, conversation=conversation))
+        while not os.path.exists({str(mark)!r}):
+            await asyncio.sleep(0.01)
+        task.cancel()
+        await asyncio.wait([task])
+        return await locum.ask({steps(["say", "again"])!r}, conversation=conversation)
+    """
+    assert (await evaluate(user, body)).get("text") == "again"
+
+
 async def test_wait_is_the_turns_time_limit(user):
     body = f"await locum.ask('hello'); await locum.ask({steps(['sleep', 60])!r}, wait=0.5)"
     assert (await evaluate(user, body))["kind"] == "timeout"
