@@ -131,7 +131,7 @@ async def test_an_empty_home_is_not_logged_in(agent, user, model, agent_bins):
     assert model.requests == [], result.text
 
 
-@pytest.mark.parametrize("style", [name for name, style in loader.built_in().items() if style.acp.crash_error])
+@pytest.mark.parametrize("style", ["pi", *(name for name, style in loader.built_in().items() if style.acp.crash_error)])
 @pytest.mark.parametrize("is_in_turn", [True, False], ids=["in a turn", "idle"])
 async def test_a_conversation_outlives_the_engine_behind_its_adapter(style, is_in_turn, own, user, model):
     own(style, canaries=False)
