@@ -1,5 +1,6 @@
-"""Real agents that start beside another copy of themselves."""
+"""How real agents start, and what they start."""
 
+import json
 import sqlite3
 from contextlib import closing
 
@@ -10,6 +11,15 @@ from harness import until
 from locum.server.audit.mock_model.script import say
 
 pytestmark = [pytest.mark.anyio, pytest.mark.real]
+
+NOTE_PROGRAMS = """
+const {prototype} = require('node:child_process').ChildProcess;
+const {spawn} = prototype;
+prototype.spawn = function (options) {
+  require('node:fs').appendFileSync(process.env.HOME + '/started', options.args.join(' ') + '\\n');
+  return spawn.call(this, options);
+};
+"""
 
 
 async def test_opencode_2_answers_though_another_copy_is_creating_its_database(own, user):
@@ -23,3 +33,22 @@ async def test_opencode_2_answers_though_another_copy_is_creating_its_database(o
             asked = await locum.ask(say("here"), wait=0)
             await until(lambda: log.exists() and "database is locked" in log.read_text(), seconds=60)
         assert done(await locum.get(asked, wait=120)).answer == "here"
+
+
+async def test_claude_checks_its_login_only_when_asked_and_with_no_key_on_a_command_line(own, user, model):
+    own("claude", canaries=False)
+    env = {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_CUSTOM_HEADERS": "X-Key: made-up-secret"}
+    settings = user.home / ".claude/settings.json"
+    settings.write_text(json.dumps({"env": env, "apiKeyHelper": "echo from-a-helper"}))
+    (user.home / "note.cjs").write_text(NOTE_PROGRAMS)
+    user.env["NODE_OPTIONS"] = f"--require {user.home}/note.cjs"
+    started = user.home / "started"
+    async with user.stdio() as locum:
+        first = done(await locum.ask(say("here")))
+        done(await locum.follow(first, say("again")))
+        assert "auth status" not in started.read_text()
+        settings.write_text(json.dumps({"env": env}))  # Without a login, a session does not tell who pays.
+        await locum.call("list_models", agent="claude")
+    assert "auth status" in started.read_text()
+    assert "made-up-secret" not in started.read_text()
+    assert list(user.state.rglob("settings-*.json")) == []
