@@ -106,6 +106,15 @@ def rss(processes):
     return total / MB
 
 
+def pss(processes):
+    """Summed proportional set size, in MB. Memory that several processes share counts once."""
+    total = 0
+    for process in processes:
+        with suppress(psutil.Error):
+            total += process.memory_full_info().pss
+    return total / MB
+
+
 @asynccontextmanager
 async def sampling(measure, every):
     """A list that gains what `measure` gives, every so many seconds and once more at the end."""

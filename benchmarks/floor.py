@@ -5,6 +5,9 @@ up each session as Locum would. It only writes and reads lines of JSON. It offer
 tools to list or to send. For a new conversation it opens the session ahead, as Locum does, and times only the prompt.
 So nothing that drives the agent over ACP can be faster. Every follow-up goes to a session that is still open. The two
 take turns, asks are 2 s apart, and each figure is a median.
+
+Memory is that of the agent's processes for the bare client, and of the server with all beneath it for Locum. PSS
+counts a program that runs several times once, and needs Linux.
 """
 
 import asyncio
@@ -17,7 +20,22 @@ from collections import defaultdict
 from contextlib import asynccontextmanager
 
 import anyio
-from common import Report, agent_of, at_once, checked, flags, pinned, positive, real_user, require, timed
+import psutil
+from common import (
+    Report,
+    agent_of,
+    at_once,
+    checked,
+    flags,
+    pinned,
+    positive,
+    pss,
+    real_user,
+    require,
+    rss,
+    sampling,
+    timed,
+)
 
 from locum.bridge.agents.configured import configured_agents
 from locum.bridge.agents.launch import plan
@@ -29,7 +47,14 @@ from locum.server.audit.mock_model.script import say
 
 GAP_SECONDS = 2
 BURST = 8
-FIGURES = ("First ask", "New conversation", "Follow-up", f"{BURST} at once")
+FIGURES = {
+    "first": "First ask, ms",
+    "new": "New conversation, ms",
+    "follow": "Follow-up, ms",
+    "burst": f"{BURST} at once, ms",
+    "held": "One idle conversation and a spare, MB of PSS",
+    "peak": f"{BURST} at once, peak MB of RSS",
+}
 
 
 class BareClient:
@@ -71,7 +96,10 @@ class BareClient:
         return session
 
     async def open_ahead(self):
-        self.spare = await self.open()
+        self.spare = self.spare or await self.open()
+
+    def processes(self):
+        return tree(psutil.Process(self.process.pid))
 
     async def ask(self, session=None):
         if not session:
@@ -92,9 +120,16 @@ class ThroughLocum:
     async def open_ahead(self):
         """Locum does that by itself."""
 
+    def processes(self):
+        return tree(self.locum.process)
+
     async def ask(self, conversation=None):
         mark = secrets.token_hex(4)
         return checked(await self.locum.ask(say(mark), conversation=conversation), mark).conversation
+
+
+def tree(process):
+    return [process, *process.children(recursive=True)]
 
 
 async def launch_of(user, style):
@@ -125,17 +160,27 @@ async def bare(launch):
 
 async def sample(client, samples, *, started):
     """`started` is when the agent's start began, if that is before the first ask."""
-    first = await client.ask()
-    samples[FIGURES[0]].append(anyio.current_time() - started)
-    # Follow-ups come first, as Locum may close a conversation that has had none once a newer one has answered.
-    for figure, conversation in [(FIGURES[2], first)] * 2 + [(FIGURES[1], None)] * 2:
-        if not conversation:
-            await client.open_ahead()
+
+    async def time(figure, work):
+        seconds, _ = await timed(work)
+        samples[figure].append(seconds * 1000)
+
+    async def rest():
+        await client.open_ahead()
         await anyio.sleep(GAP_SECONDS)
-        samples[figure].append((await timed(client.ask(conversation)))[0])
-    await client.open_ahead()
-    await anyio.sleep(GAP_SECONDS)
-    samples[FIGURES[3]].append((await timed(at_once(client.ask, BURST)))[0])
+
+    await client.ask()
+    samples["first"].append((anyio.current_time() - started) * 1000)
+    await rest()
+    samples["held"].append(pss(client.processes()))
+    async with sampling(lambda: rss(client.processes()), every=0.1) as sizes:
+        await time("burst", at_once(client.ask, BURST))
+    samples["peak"].append(max(sizes))
+    # Follow-ups come first, as Locum may close a conversation that has had none once a newer one has answered.
+    latest = await client.ask()
+    for figure, conversation in [("follow", latest)] * 2 + [("new", None)] * 2:
+        await rest()
+        await time(figure, client.ask(conversation))
 
 
 async def compare(style, runs):
@@ -152,15 +197,15 @@ async def compare(style, runs):
                 await locum.tools()
                 await sample(ThroughLocum(locum), ours, started=anyio.current_time())
             await anyio.sleep(GAP_SECONDS)
-    for figure in FIGURES:
-        least, through = (statistics.median(each[figure]) * 1000 for each in (floor, ours))
-        yield [style, figure, f"{least:,.0f}", f"{through:,.0f}", f"{through - least:+,.0f}"]
+    for figure, title in FIGURES.items():
+        least, through = (statistics.median(each[figure]) for each in (floor, ours))
+        yield [style, title, f"{least:,.0f}", f"{through:,.0f}", f"{through - least:+,.0f}"]
 
 
 async def main(options):
     report = Report()
     rows = [row for style in options.agent or ("claude", "codex") async for row in compare(style, options.runs)]
-    report.table(["Agent", "Case", "Bare client, ms", "Locum, ms", "Distance, ms"], rows)
+    report.table(["Agent", "Case", "Bare client", "Locum", "Distance"], rows)
     return report.status()
 
 

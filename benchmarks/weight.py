@@ -12,11 +12,10 @@ crowd: several servers in one new home, each asking every agent several times at
 import secrets
 import subprocess
 import sys
-from contextlib import AsyncExitStack, contextmanager, suppress
+from contextlib import AsyncExitStack, contextmanager
 
 import anyio
-import psutil
-from common import MB, Report, agent_of, checked, flags, pinned, positive, real_user, timed
+from common import Report, agent_of, checked, flags, pinned, positive, pss, real_user, timed
 
 from locum.server.audit.mock_model import script
 
@@ -25,12 +24,8 @@ MAX_WARM_FOLLOW_UP_MS = 200
 MAX_GROWTH = 1.25
 
 
-def pss(locum):
-    total = 0
-    for process in (locum.process, *locum.descendants()):
-        with suppress(psutil.Error):
-            total += process.memory_full_info().pss
-    return total / MB
+def held(locum):
+    return pss([locum.process, *locum.descendants()])
 
 
 async def ask(locum, **arguments):
@@ -43,7 +38,7 @@ async def one_offs(report, options):
         for _ in range(10):
             last = await ask(locum)
         await anyio.sleep(SETTLE_SECONDS)
-        processes, memory = len(locum.descendants()), pss(locum)
+        processes, memory = len(locum.descendants()), held(locum)
         seconds, _ = await timed(ask(locum, conversation=last.conversation))
     warm = report.check(seconds * 1000 < MAX_WARM_FOLLOW_UP_MS, "The follow-up was not warm.")
     head = ["After ten one-off claude asks: processes", "MB", "Follow-up", "Warm"]
@@ -55,7 +50,7 @@ async def growth(report, options):
     async with real_user("opencode-2") as (user, _), user.stdio() as locum:
         for _ in range(options.asks):
             await ask(locum)
-            sizes.append(pss(locum))
+            sizes.append(held(locum))
     half = len(sizes) // 2
     first, second = max(sizes[:half]), max(sizes[half:])
     verdict = report.check(second <= first * MAX_GROWTH, f"opencode 2 grew from {first:.0f} to {second:.0f} MB.")
