@@ -4,11 +4,10 @@ import logging
 import signal
 import socket
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, nullcontext
 from functools import partial
 
 import anyio
-from anyio.abc import TaskStatus
 
 from locum.bridge.agents.registry import AgentRegistry
 from locum.bridge.errors import ungrouped
@@ -23,6 +22,8 @@ from locum.server.transport.sockets import listen, url_of
 
 log = logging.getLogger(__name__)
 
+ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
 SignalHandler = Callable[[signal.Signals], None]
 
 
@@ -35,16 +36,18 @@ async def open_service(
     With `prewarm`, a spare session is opened after an agent's first use.
     With `after_signal`, SIGTERM, SIGINT and SIGHUP shut the core down, and that function is then called.
     """
-    with listen() as loopback, closing(Store(settings.state_dir)) as store, ungrouped():
+    # Signals are caught until the last agent is gone. A second Ctrl-C would otherwise kill its supervisor.
+    catching = anyio.open_signal_receiver(*ENDING_SIGNALS) if after_signal else nullcontext()
+    with catching as signals, listen() as loopback, closing(Store(settings.state_dir)) as store, ungrouped():
         endpoint = SubAgentEndpoint(f"{url_of(loopback)}/mcp", partial(tool_names, settings))
         async with anyio.create_task_group() as tasks:
             sessions = SessionPool(settings, registry, tasks=tasks, endpoint=endpoint, prewarm=prewarm)
             relay = Relay(settings, registry.env, tasks=tasks, reserved_names=TOOLS)
             service = Service(settings, registry, store=store, sessions=sessions, relay=relay, tasks=tasks)
             tasks.start_soon(_serve_sub_agents, service, loopback, endpoint.needed)
+            if signals and after_signal:
+                tasks.start_soon(_shut_down_on_signal, service, signals, after_signal)
             try:
-                if after_signal:
-                    await tasks.start(_shut_down_on_signal, service, after_signal)
                 yield service
             finally:
                 with anyio.CancelScope(shield=True):
@@ -62,10 +65,10 @@ async def _serve_sub_agents(service: Service, loopback: socket.socket, needed: a
         await anyio.sleep_forever()
 
 
-async def _shut_down_on_signal(service: Service, after_signal: SignalHandler, task_status: TaskStatus[None]) -> None:
-    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
-        task_status.started()
-        async for number in signals:
-            log.debug("shutting down on %s", number.name)
-            await service.shut_down()
-            after_signal(number)
+async def _shut_down_on_signal(
+    service: Service, signals: AsyncIterator[signal.Signals], after_signal: SignalHandler
+) -> None:
+    async for number in signals:
+        log.debug("shutting down on %s", number.name)
+        await service.shut_down()
+        after_signal(number)
