@@ -33,7 +33,7 @@ def err(text: str) -> None:
 
 
 def out_json(value: Any) -> None:
-    print(json.dumps(value, indent=2, default=str))
+    print(json.dumps(value, indent=2, default=str), flush=True)
 
 
 def out_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, kept_whole: Collection[str] = ()) -> None:

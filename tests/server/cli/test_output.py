@@ -49,3 +49,13 @@ async def test_the_log_keeps_an_id_in_one_piece_on_a_narrow_terminal(user):
     asked = await user.json("ask", "--draft", "a long prompt " * 10)
     user.env["COLUMNS"] = "70"
     assert asked["conversation"].encode() in on_a_terminal(user, "log")
+
+
+def test_json_for_a_reader_that_has_left_ends_without_a_word(user):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "wb") as pipe:
+        done = subprocess.run(
+            [*user.command, "log", "--json"], env=user.env, stdout=pipe, stderr=subprocess.PIPE, check=False
+        )
+    assert (done.returncode, done.stderr) == (1, b"")
