@@ -14,14 +14,22 @@ MAX_BYTES_IN_A_CHARACTER = 4
 
 
 def read_prompt(words: list[str]) -> str:
-    typed = " ".join(word for word in words if word != READ_INPUT).encode(errors="replace").decode()
+    text_words = _without_outer_dashes(words)
+    typed = " ".join(text_words).encode(errors="replace").decode()
     piped = ""
-    if READ_INPUT in words:
+    if _is_piped_or_redirected():
+        if READ_INPUT not in words:
+            _wait_for_input()
         piped = _read_all()
-    elif _is_piped_or_redirected():
-        _wait_for_input()
+    elif text_words != words:
         piped = _read_all()
     return "\n\n".join(part for part in (typed, piped) if part.strip())
+
+
+def _without_outer_dashes(words: list[str]) -> list[str]:
+    """A dash between other words may be part of the sentence, as in `is 3 - 2 odd`."""
+    positions = [position for position, word in enumerate(words) if word != READ_INPUT]
+    return words[positions[0] : positions[-1] + 1] if positions else []
 
 
 def _is_piped_or_redirected() -> bool:

@@ -84,6 +84,14 @@ class Caller:
             cap = "your own access, which `allow` caps" if self.is_sub_agent else "the `allow` setting (--allow)"
             raise LocumError("not_allowed", f"access={access} is more than {cap}: {self.allow}.", "Ask for less.")
 
+    def no_folder_error(self) -> LocumError:
+        """For a top-level caller that has no roots."""
+        if self.is_at_terminal:
+            cause = "No folder is shared, as this is not a project's folder."
+            return LocumError("not_allowed", cause, "Run this in one, or name one with --cwd.")
+        cause = "No folder is shared, as the server has no root."
+        return LocumError("not_allowed", cause, "To set one, start it with --root, or set `roots`.")
+
     def resolve_folder(self, cwd: str | None, access: Access | None) -> Grant:
         """What this caller gives a conversation by naming `cwd` and `access`, if it may."""
         if access is None:

@@ -25,6 +25,8 @@ async def decide_grant(
     if reviewed := await _draft_named_by(store, caller, request.cwd):
         if conversation.folder and conversation.draft != reviewed.draft:
             raise _keeps_its_folder(conversation)
+        if access == "none" and not conversation.draft:
+            raise LocumError("bad_input", "With access=none, the agent cannot see the draft.", "Give access=read.")
         conversation = replace(conversation, folder=reviewed.folder, draft=reviewed.draft)
         request = replace(request, cwd=None)
     elif request.cwd and conversation.folder and str(enter(caller.roots, request.cwd).origin) != conversation.folder:
@@ -91,6 +93,8 @@ def _in_own_draft(
 def _folder_for_draft(caller: Caller, cwd: str | None, access: Access) -> Folder:
     """`allow` caps what can happen to the user's folder, and editing a draft only reads that."""
     caller.require_access("shell" if access == "shell" else "read")
+    if not caller.roots:
+        raise caller.no_folder_error()
     return enter(caller.roots, cwd or ".")
 
 

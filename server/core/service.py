@@ -36,7 +36,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 FOREVER = float("inf")
 WHOLE_ANSWER = ByteRange()
-NO_FOLDER = "No folder is shared, as the server has no root. To set one, start it with --root, or set `roots`."
 SHUT_DOWN = "Locum was interrupted, shut down or restarted."
 
 
@@ -108,7 +107,7 @@ class Service:
         self._check_limits(caller, conversation)
         turn = Turn(conversation, task, parent=caller.turn, store=self.store, watcher=watcher)
         if not (caller.roots or caller.is_sub_agent or request.access == "none"):
-            turn.add_note(NO_FOLDER)
+            turn.add_note(str(caller.no_folder_error()))
         await self._begin(turn)
         self._tasks.start_soon(self._run, turn, agent)
         return turn

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import pty
 import signal
 from subprocess import DEVNULL
 
@@ -81,6 +82,26 @@ async def test_a_reader_of_both_streams_gets_the_answer_once(user):
 async def test_words_need_no_quotes_and_piped_input_is_added(shared_user):
     done = await shared_user.run("ask", "review", "this", stdin=b"+ a line\r\n")
     assert done.stdout.endswith("Task:\nreview this\n\n+ a line\r\n")
+
+
+async def test_a_dash_between_words_stays_in_the_prompt(shared_user):
+    done = await shared_user.run("ask", "--access", "none", "is", "3", "-", "2", "odd", "-", stdin=b"Say why.")
+    assert done.stdout == "is 3 - 2 odd\n\nSay why.\n"
+
+
+async def test_a_dash_between_words_does_not_wait_for_the_keyboard(shared_user):
+    ours, theirs = pty.openpty()
+    command = [*shared_user.command, "ask", "--access", "none", "fix", "it", "-", "now"]
+    with open(ours, "rb"), open(theirs, "rb") as terminal, anyio.fail_after(30):
+        done = await anyio.run_process(command, env=shared_user.env, cwd=shared_user.project, stdin=terminal)
+    assert done.stdout == b"fix it - now\n"
+
+
+@pytest.mark.parametrize("flags", [[], ["--draft"]])
+async def test_outside_a_project_the_advice_names_a_flag_that_ask_has(shared_user, flags):
+    done = await shared_user.run("ask", "hello", *flags, cwd=shared_user.home)
+    assert "--cwd" in done.stderr
+    assert "--root" not in done.stderr
 
 
 async def test_a_pipe_that_stays_silent_is_bad_input(user):

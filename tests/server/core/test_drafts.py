@@ -223,3 +223,8 @@ async def test_a_draft_is_not_forgotten_while_another_agent_reads_it(user, locum
 async def test_a_folder_that_was_named_with_no_access_is_all_that_a_later_turn_gets(server, folder):
     first = await server.ask("hello", access="none", cwd=str(folder))
     assert "three" in (await server.follow(first, steps(read()), access="read")).answer
+
+
+async def test_a_review_cannot_begin_with_no_access_which_would_lose_its_draft(server, drafted):
+    refused = await server.ask("hello", cwd=drafted.conversation, access="none")
+    assert refused.error == "bad_input"
