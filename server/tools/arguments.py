@@ -21,6 +21,8 @@ ALIASES = {
     "offset": "line",
     "limit": "lines",
 }
+# Here "null" is a word to look for, and not a model's way of leaving the argument out.
+TAKEN_LITERALLY = {"pattern"}
 # Every byte of a schema goes to the model on every request, so it keeps only what a model needs.
 SCHEMA_KEYS = ("type", "description", "enum", "items")
 
@@ -90,6 +92,8 @@ class Arguments(BaseModel):
     def _is_given(cls, name: str, value: Any) -> bool:
         if name in CLIENT_EXTRAS or value is None:
             return False
+        if name in TAKEN_LITERALLY:
+            return value != ""
         is_required = name in cls.model_fields and cls.model_fields[name].is_required()
         return is_required or value not in ("", "null")
 

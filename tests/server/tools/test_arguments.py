@@ -51,3 +51,10 @@ async def test_a_bad_argument_is_refused_by_name_before_any_agent_starts(unused,
 async def test_a_top_level_caller_has_no_folder_tools(unused):
     assert (await unused.call("read_file", path="x")).error == "bad_input"
     assert not unused.descendants()
+
+
+async def test_the_word_null_can_be_searched_for(project):
+    project.put({"a.js": "return null\n", "b.js": "return 1\n"})
+    found = await project.call("search_files", pattern="null", glob="null")
+    assert "return null" in found
+    assert "b.js" not in found
