@@ -92,10 +92,9 @@ class Arguments(BaseModel):
     def _is_given(cls, name: str, value: Any) -> bool:
         if name in CLIENT_EXTRAS or value is None:
             return False
-        if name in TAKEN_LITERALLY:
-            return value != ""
         is_required = name in cls.model_fields and cls.model_fields[name].is_required()
-        return is_required or value not in ("", "null")
+        blanks = [""] if name in TAKEN_LITERALLY else ["", "null"]
+        return is_required or value not in blanks
 
     @classmethod
     def read(cls, args: dict[str, Any] | None) -> Self:
