@@ -5,12 +5,14 @@ import re
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from locum.bridge.access import covers
 from locum.bridge.acp.messages import ImageBlock
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
 from locum.bridge.wording import counted, some_of
 from locum.server.core.requests import TurnResult
 from locum.server.core.turn import Turn
+from locum.server.store.database import CUT_BY_RESTART
 from locum.server.store.records import Outcome
 from locum.server.tools import receipts
 from locum.server.tools.next_calls import Reader, spell_call, to_apply, to_read_on, to_see_diff
@@ -149,6 +151,9 @@ def _turn_header(result: TurnResult, page: Page, meta: dict[str, Any], reader: R
     if outcome.usage_beneath.reported():
         header.append(f"usage: {describe_usage(outcome)}")
     header += [f"note: {note}" for note in outcome.notes]
+    if _was_cut_off(outcome) and covers(outcome.access, "edit"):
+        see = to_see_diff(result.conversation.draft or conversation, reader)
+        header.append(f"note: This header may lack the turn's last changes. {see} shows them.")
     return header
 
 
@@ -158,7 +163,7 @@ def _changes_lines(result: TurnResult, reader: Reader) -> list[str]:
     conversation = result.conversation
     if outcome.status == "running" or reader == "sub-agent":
         return []
-    size = describe_size(len(outcome.changed_files), added=outcome.lines_added, removed=outcome.lines_removed)
+    size = _size_of(outcome)
     see = to_see_diff(conversation.id, reader)
     if conversation.draft and not conversation.owns_draft:
         return [f"draft: that of {conversation.draft}, {size}"] if outcome.changed_files else []
@@ -170,6 +175,18 @@ def _changes_lines(result: TurnResult, reader: Reader) -> list[str]:
     if outcome.changed_files:
         return [f"diff: {size}; {see} shows it, and {to_apply(conversation.id, reader, undo=True)} takes it back"]
     return []
+
+
+def _size_of(outcome: Outcome) -> str:
+    files = len(outcome.changed_files)
+    if _was_cut_off(outcome):  # Lines are counted only when a turn ends.
+        return counted(files, "file")
+    return describe_size(files, added=outcome.lines_added, removed=outcome.lines_removed)
+
+
+def _was_cut_off(outcome: Outcome) -> bool:
+    """Its server was killed, so the outcome is as it was last saved."""
+    return outcome.cause == CUT_BY_RESTART.cause
 
 
 def describe_size(files: int, *, added: int, removed: int) -> str:

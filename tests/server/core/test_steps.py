@@ -130,3 +130,15 @@ async def test_busy_says_how_to_redirect(shared, running):
 
 async def test_the_log_counts_the_time_of_a_turn_that_is_still_running(shared_user, running):
     assert (await shared_user.json("log", running.conversation))["seconds"] > 0
+
+
+async def test_a_turn_whose_server_was_killed_gives_no_line_counts_and_says_where_all_its_changes_are(user):
+    mark = user.home / "written"
+    write = ["call", "write_file", {"path": "new.txt", "content": "a line\n"}]
+    async with user.stdio("--allow", "edit") as locum:
+        started = await locum.ask(steps(write, ["touch", str(mark)], ["sleep", 60]), access="edit", wait=0)
+        await until(mark.exists, 60)
+        locum.process.kill()
+    shown = (await user.run("log", "last", "--follow")).stdout
+    assert "diff: 1 file; " in shown
+    assert f"may lack the turn's last changes. `locum diff {started.conversation}` shows them" in shown
