@@ -13,7 +13,7 @@ from locum.bridge.agents.registry import AgentRegistry
 from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
 from locum.bridge.system.imports import import_in_thread
-from locum.server.core import lookup, stopping
+from locum.server.core import attaching, lookup, stopping
 from locum.server.core.applying import Changes
 from locum.server.core.caller import Caller
 from locum.server.core.granting import decide_grant
@@ -23,7 +23,6 @@ from locum.server.core.resources import Resources
 from locum.server.core.runner import TurnRunner
 from locum.server.core.sessions import SessionPool
 from locum.server.core.turn import STOPPED_ON_REQUEST, Task, Turn, TurnWatcher
-from locum.server.folder.attachments import attach
 from locum.server.relay.relay import Relay
 from locum.server.sandbox.shell import Shell
 from locum.server.settings import Settings
@@ -91,7 +90,9 @@ class Service:
 
         attachments = []
         if request.files:
-            attachments = await to_thread.run_sync(attach, caller.roots, grant.folder, request.files)
+            attachments = await to_thread.run_sync(
+                attaching.attachments, caller, grant, request.files, self.settings.state_dir
+            )
         default_model = caller.identity.default_models.get(agent.name) or agent.config.model
         task = Task(
             prompt=request.prompt,

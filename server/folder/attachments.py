@@ -1,6 +1,7 @@
 """The files that a caller attaches to a prompt."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from locum.bridge.acp.messages import ContentBlock, TextBlock
 from locum.bridge.errors import LocumError
@@ -15,7 +16,22 @@ MAX_TEXT_BYTES = 1_000_000
 MAX_TOTAL_BYTES = 10_000_000
 
 
-def attach(roots: Sequence[Folder], base: Folder | None, names: Sequence[str]) -> list[ContentBlock]:
+def read_from_disk(path: Path, name: str) -> bytes:
+    try:
+        return load(path, name, MAX_IMAGE_BYTES)
+    except LocumError as error:
+        if error.kind == "limit":
+            raise _too_large(quoted(name)) from None
+        raise
+
+
+def attach(
+    roots: Sequence[Folder],
+    base: Folder | None,
+    names: Sequence[str],
+    *,
+    read: Callable[[Path, str], bytes] = read_from_disk,
+) -> list[ContentBlock]:
     """One block for each text file, and a caption and a block for each image. This blocks its thread."""
     if len(names) > MAX_FILES:
         raise LocumError("limit", f"`files` names {len(names)} files, and the limit is {MAX_FILES}.", "Attach fewer.")
@@ -23,12 +39,9 @@ def attach(roots: Sequence[Folder], base: Folder | None, names: Sequence[str]) -
     total = 0
     for name in names:
         _, path = locate([base, *roots] if base and base.is_draft else roots, name, base)
-        try:
-            data = load(path, name, MAX_IMAGE_BYTES)
-        except LocumError as error:
-            if error.kind == "limit":
-                raise _too_large(quoted(name)) from None
-            raise
+        data = read(path, name)
+        if len(data) > MAX_IMAGE_BYTES:
+            raise _too_large(quoted(name))
         total += len(data)
         if total > MAX_TOTAL_BYTES:
             raise _too_large("The sum of `files`")

@@ -228,3 +228,30 @@ async def test_a_folder_that_was_named_with_no_access_is_all_that_a_later_turn_g
 async def test_a_review_cannot_begin_with_no_access_which_would_lose_its_draft(server, drafted):
     refused = await server.ask("hello", cwd=drafted.conversation, access="none")
     assert refused.error == "bad_input"
+
+
+async def attached(server, name, **arguments):
+    result = await server.ask(steps("report"), files=[name], **arguments)
+    return result.report["blocks"][1]["text"]
+
+
+@pytest.mark.parametrize("argument", ["cwd", "conversation"])
+async def test_a_file_that_a_draft_has_changed_is_attached_as_the_draft_has_it(server, drafted, argument):
+    assert "TWO" in await attached(server, "a.txt", **{argument: drafted.conversation})
+
+
+async def test_a_file_that_only_the_draft_has_can_be_attached(server, drafted, folder):
+    await server.follow(drafted, steps(["call", "write_file", {"path": "new/b.txt", "content": "drafted"}]))
+    assert "drafted" in await attached(server, str(folder / "new/b.txt"), cwd=drafted.conversation)
+
+
+async def test_a_file_that_the_draft_has_not_changed_is_attached_as_the_folder_has_it_now(server, drafted, folder):
+    (folder / "plan.txt").write_text("written since")
+    assert "written since" in await attached(server, "plan.txt", conversation=drafted.conversation)
+
+
+async def test_a_file_that_the_draft_has_deleted_is_not_attached(server, drafted):
+    await server.follow(drafted, steps(["call", "delete_file", {"path": "a.txt"}]))
+    refused = await server.ask("hello", cwd=drafted.conversation, files=["a.txt"])
+    assert refused.error == "bad_input"
+    assert "draft" in refused.head
