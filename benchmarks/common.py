@@ -99,19 +99,19 @@ def end(processes):
 
 def rss(processes):
     """Summed resident memory, in MB."""
-    total = 0
-    for process in processes:
-        with suppress(psutil.Error):
-            total += process.memory_info().rss
-    return total / MB
+    return _summed_mb(processes, lambda process: process.memory_info().rss)
 
 
 def pss(processes):
     """Summed proportional set size, in MB. Memory that several processes share counts once."""
+    return _summed_mb(processes, lambda process: process.memory_full_info().pss)
+
+
+def _summed_mb(processes, size_of):
     total = 0
     for process in processes:
         with suppress(psutil.Error):
-            total += process.memory_full_info().pss
+            total += size_of(process)
     return total / MB
 
 
