@@ -1,6 +1,8 @@
 """How real agents start, and what they start."""
 
 import json
+import os
+import re
 import sqlite3
 from contextlib import closing
 
@@ -16,7 +18,8 @@ NOTE_PROGRAMS = """
 const {prototype} = require('node:child_process').ChildProcess;
 const {spawn} = prototype;
 prototype.spawn = function (options) {
-  require('node:fs').appendFileSync(process.env.HOME + '/started', options.args.join(' ') + '\\n');
+  const words = [...options.args, ...options.envPairs.filter((pair) => pair.startsWith('NODE_OPTIONS='))];
+  require('node:fs').appendFileSync(process.env.HOME + '/started', words.join(' ') + '\\n');
   return spawn.call(this, options);
 };
 """
@@ -51,4 +54,17 @@ async def test_claude_checks_its_login_only_when_asked_and_with_no_key_on_a_comm
         await locum.call("list_models", agent="claude")
     assert "auth status" in started.read_text()
     assert "made-up-secret" not in started.read_text()
+    assert set(re.findall("NODE_OPTIONS=(.*)", started.read_text())) == {user.env["NODE_OPTIONS"]}
     assert list(user.state.rglob("settings-*.json")) == []
+
+
+async def test_claude_removes_the_settings_that_a_killed_adapter_left_and_no_others(own, user):
+    own("claude", canaries=False)
+    async with user.stdio() as locum:
+        done(await locum.ask(say("here")))
+    [directory] = user.state.glob("agents/claude-*")
+    of_ended, of_running = (directory / f"settings-{pid}-x.json" for pid in (locum.process.pid, os.getpid()))
+    of_ended.touch()
+    of_running.touch()
+    assert (await user.run("ask", say("again"))).returncode == 0
+    assert list(directory.glob("settings-*.json")) == [of_running]
