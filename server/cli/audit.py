@@ -2,7 +2,6 @@
 
 from typing import Annotated, Any
 
-import anyio
 import typer
 
 from locum.bridge.agents.configured import ConfiguredAgent
@@ -13,6 +12,7 @@ from locum.server.api import users_agents
 from locum.server.audit.gate import Verdict, save_verdict
 from locum.server.audit.run import AuditComparison, AuditRun, compare
 from locum.server.cli.output import AsJson, live_status, out, out_json, out_table
+from locum.server.cli.signals import run_until_signal
 from locum.server.settings import load_settings
 
 HEADINGS = ["agent", "run", "bytes", "hidden requests", "built-in tools", "leaks", "our tools"]
@@ -36,7 +36,7 @@ def audit(
         raise LocumError("not_installed", "No agent was found to audit.", advice)
     progress = Progress()
     with live_status(lambda: progress.doing):
-        comparisons = [anyio.run(examine, registry, each, progress) for each in agents]
+        comparisons = [run_until_signal(examine, registry, each, progress) for each in agents]
     if as_json:
         out_json([to_document(each, with_requests=show_request) for each in comparisons])
     else:

@@ -3,7 +3,6 @@
 import textwrap
 from dataclasses import dataclass
 
-import anyio
 import typer
 
 from locum.bridge.agents import install
@@ -19,6 +18,7 @@ from locum.server.audit.run import AuditComparison
 from locum.server.audit.temp_home import temp_home
 from locum.server.cli import audit, log
 from locum.server.cli.output import AsJson, err, live_status, out, out_json
+from locum.server.cli.signals import run_until_signal
 from locum.server.core.requests import AskRequest, TurnResult
 from locum.server.settings import load_settings
 from locum.server.store.records import ConversationTree
@@ -51,7 +51,7 @@ def demo(as_json: AsJson = False) -> None:
     introduce = err if as_json else out
     introduce(INTRODUCTION)
     with live_status(lambda: f"{progress.doing} ({progress.silence:.0f} s)"):
-        shown = anyio.run(_run, registry, progress)
+        shown = run_until_signal(_run, registry, progress)
     if as_json:
         turn = render_header(shown.result).meta | {"answer": shown.result.answer.data.decode(), "diff": shown.patch}
         audits = [audit.to_document(each) for each in shown.audits]

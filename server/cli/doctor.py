@@ -5,11 +5,11 @@ import os
 import textwrap
 from typing import Any
 
-import anyio
 import typer
 
 from locum.server.cli.checkup import Checkup, check_everything
 from locum.server.cli.output import AsJson, live_status, out, out_json, out_table
+from locum.server.cli.signals import run_until_signal
 from locum.server.core.caller import default_roots
 from locum.server.settings import Settings, load_settings, sources
 
@@ -24,7 +24,7 @@ def doctor(as_json: AsJson = False) -> None:
     """
     settings = load_settings()
     with live_status(lambda: "checking agents"):
-        checkup = anyio.run(check_everything, settings)
+        checkup = run_until_signal(check_everything, settings)
     if as_json:
         out_json(_document(checkup))
     else:

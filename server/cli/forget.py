@@ -3,13 +3,13 @@
 import math
 from typing import Annotated
 
-import anyio
 import typer
 
 from locum.bridge.errors import LocumError
 from locum.server.api import users_agents
 from locum.server.cli.conversations import ID_HELP, stored_conversations
 from locum.server.cli.output import AsJson, err, out, out_json
+from locum.server.cli.signals import run_until_signal
 from locum.server.core import forgetting
 from locum.server.core.forgetting import Forgotten
 
@@ -35,7 +35,7 @@ def forget(
         raise LocumError("bad_input", "Give either an ID or --older-than DAYS.", "`locum log` lists the ids.")
     if older_than is not None and not math.isfinite(older_than):
         raise LocumError("bad_input", f"--older-than {older_than} is not a number of days.", "Give one, such as 30.")
-    forgotten = anyio.run(_forget, conversation, older_than)
+    forgotten = run_until_signal(_forget, conversation, older_than)
     if as_json:
         out_json({"forgotten": forgotten.conversations, "notes": forgotten.notes})
         return

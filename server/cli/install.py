@@ -2,7 +2,6 @@
 
 from typing import Annotated
 
-import anyio
 import typer
 
 from locum.bridge.agents import install as copies
@@ -13,6 +12,7 @@ from locum.bridge.style import loader
 from locum.bridge.style.schema import Style
 from locum.server.api import users_agents
 from locum.server.cli.output import AsJson, live_status, out, out_json
+from locum.server.cli.signals import run_until_signal
 from locum.server.settings import load_settings
 
 
@@ -41,7 +41,7 @@ def install(
 def _install(agent: str, style: Style, registry: AgentRegistry, *, as_json: bool) -> None:
     progress = Progress()
     with live_status(lambda: f"{progress.doing} ({progress.silence:.0f} s)"):
-        program = anyio.run(copies.install, style, registry.env, registry.cache, progress)
+        program = run_until_signal(copies.install, style, registry.env, registry.cache, progress)
     copies.choose(style, registry.cache)
     if as_json:
         out_json({"agent": agent, "style": style.name, "program": program})

@@ -2,12 +2,12 @@
 
 from typing import Annotated
 
-import anyio
 import typer
 
 from locum.bridge.progress import Progress
 from locum.server.api import users_agents
 from locum.server.cli.output import AsJson, err, live_status, out_json, out_table
+from locum.server.cli.signals import run_until_signal
 from locum.server.core.caller import top_level_caller
 from locum.server.core.models import AgentState, ModelList
 from locum.server.runtime import open_service
@@ -26,7 +26,7 @@ def models(
     """
     progress = Progress()
     with live_status(lambda: progress.doing):
-        found = anyio.run(_look_up, agent, progress)
+        found = run_until_signal(_look_up, agent, progress)
     if isinstance(found, ModelList):
         _show_models(found, match, as_json)
     elif as_json:

@@ -1,6 +1,7 @@
 """The one shutdown, as a command meets it."""
 
 import signal
+from contextlib import suppress
 from subprocess import DEVNULL
 
 import anyio
@@ -26,17 +27,31 @@ async def test_a_signal_to_locum_ask_keeps_the_partial_answer(user, ending):
     assert (await user.json("log", tree["id"]))["turns"][0]["answer"].startswith("so far")
 
 
+async def survivors_of_repeated_ctrl_c(process):
+    family = psutil.Process(process.pid).children(recursive=True)
+    with anyio.move_on_after(15):
+        while alive(family):
+            with suppress(ProcessLookupError):
+                process.send_signal(signal.SIGINT)
+            await anyio.sleep(0.05)
+    survivors = alive(family)
+    for each in survivors:
+        each.kill()
+    return survivors
+
+
 async def test_pressing_ctrl_c_again_and_again_leaves_no_agent_behind(user):
     command = [*user.command, "ask", steps(["say", "so far"], "hang")]
     async with await anyio.open_process(command, env=user.env, cwd=user.project, stdin=DEVNULL) as process:
         await process.stderr.receive()
-        family = psutil.Process(process.pid).children(recursive=True)
-        try:
-            with anyio.fail_after(30):
-                while process.returncode is None and alive(family):
-                    process.send_signal(signal.SIGINT)
-                    await anyio.sleep(0.05)
-            await until(lambda: not alive(family))
-        finally:
-            for each in alive(family):
-                each.kill()
+        assert not await survivors_of_repeated_ctrl_c(process)
+
+
+async def test_pressing_ctrl_c_again_and_again_while_an_agent_starts_leaves_none_behind(user):
+    started = user.home / "started"
+    stubborn = ["/bin/sh", "-c", f"trap '' TERM; touch {started}; exec sleep 60"]
+    user.configure(agents={"stubborn": {"command": stubborn, "isolate": False}})
+    command = [*user.command, "models", "stubborn"]
+    async with await anyio.open_process(command, env=user.env, cwd=user.project, stdin=DEVNULL) as process:
+        await until(started.exists)
+        assert not await survivors_of_repeated_ctrl_c(process)
