@@ -30,9 +30,9 @@ from locum.server.folder.git.layout import top_above
 from locum.server.folder.paths import Folder
 
 SECONDS_TO_WAIT_FOR_TURN = 2
-NOTHING_TO_APPLY = "This conversation has no unapplied changes, and no undo to take back."
-APPLY_ADVICE = "Ask for the change again in a new draft, or have the user run `locum apply {id} --markers`."
-REDO_ADVICE = "Take those other changes back first, or have the user run `locum apply {id} --markers`."
+NOTHING_TO_APPLY = "{id} has no unapplied changes, and no undo to take back."
+APPLY_ADVICE = "Ask for the change again in a new draft, or the user can run `locum apply {id} --markers`."
+REDO_ADVICE = "Take those other changes back first, or the user can run `locum apply {id} --markers`."
 UNDO_ADVICE = "Take those later changes back first, or edit the files by hand; `locum diff {id}` shows what to undo."
 RUNNING_NOTE = "A command is running, and its changes are not shown yet."
 
@@ -114,7 +114,7 @@ class ConversationChanges:
             if past.undone and (not changes or past.undone[-1].draft_batches == len(batches)):
                 return self._redo(past, markers=markers)
             if not changes:
-                cause = " ".join([NOTHING_TO_APPLY, *notes])
+                cause = " ".join([NOTHING_TO_APPLY.format(id=self._storage.conversation), *notes])
                 raise LocumError("bad_input", cause, "Ask with `draft` to get changes that wait to be applied.")
             merged = self._plan(changes, markers=markers, advice=APPLY_ADVICE)
             if hidden := self._hidden_among(merged.writes):
@@ -135,7 +135,7 @@ class ConversationChanges:
             if not past.done:
                 raise LocumError(
                     "bad_input",
-                    cause="This conversation has no change in the folder to undo.",
+                    cause=f"{self._storage.conversation} has no change in the folder to undo.",
                     advice="A draft changes the folder only once it is applied.",
                 )
             *earlier, done = past.done
