@@ -12,6 +12,7 @@ from typing import Any, Literal
 from locum.bridge.access import Access
 from locum.bridge.agents.configured import configured_agents
 from locum.bridge.agents.registry import AgentRegistry
+from locum.bridge.errors import LocumError
 from locum.bridge.progress import Progress
 from locum.bridge.system.cache import Cache
 from locum.bridge.usage import Usage
@@ -66,8 +67,14 @@ class Locum:
     """Hands work to coding agents. Get one from `Locum.open`."""
 
     def __init__(self, service: Service, caller: Caller) -> None:
-        self._service = service
+        self._open_service: Service | None = service
         self._caller = caller
+
+    @property
+    def _service(self) -> Service:
+        if not self._open_service:
+            raise LocumError("bad_input", "This Locum has been closed.", "Use it only inside its `async with` block.")
+        return self._open_service
 
     @classmethod
     @asynccontextmanager
@@ -82,7 +89,11 @@ class Locum:
         absolute_roots = None if roots is None else [Path(root).expanduser().absolute() for root in _as_list(roots)]
         settings = load_settings(roots=absolute_roots, allow=allow)
         async with open_service(settings, users_agents(settings), prewarm=True) as service:
-            yield cls(service, top_level_caller(settings))
+            locum = cls(service, top_level_caller(settings))
+            try:
+                yield locum
+            finally:
+                locum._open_service = None
 
     async def ask(
         self,

@@ -115,3 +115,12 @@ async def test_one_path_in_place_of_a_list_is_not_read_as_its_characters(user):
     (user.project / "a.txt").write_text("text")
     body = f"return await locum.ask({steps(['call', 'read_file', {'path': 'a.txt'}])!r}, files='a.txt')"
     assert "text" in (await evaluate(user, body, f"roots={str(user.project)!r}"))["text"]
+
+
+async def test_a_closed_locum_says_so(user):
+    body = """
+        async with Locum.open() as closed:
+            pass
+        await closed.diff("last")
+    """
+    assert "closed" in (await evaluate(user, body))["cause"]
