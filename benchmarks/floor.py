@@ -52,6 +52,7 @@ FIGURES = {
     "new": "New conversation, ms",
     "follow": "Follow-up, ms",
     "burst": f"{BURST} at once, ms",
+    "cpu": f"{BURST} at once, ms of CPU in Locum's server",
     "held": "One idle conversation and a spare, MB of PSS",
     "peak": f"{BURST} at once, peak MB of RSS",
 }
@@ -101,6 +102,9 @@ class BareClient:
     def processes(self):
         return tree(psutil.Process(self.process.pid))
 
+    def server_cpu(self):
+        return 0
+
     async def ask(self, session=None):
         if not session:
             session, self.spare = self.spare, None
@@ -122,6 +126,9 @@ class ThroughLocum:
 
     def processes(self):
         return tree(self.locum.process)
+
+    def server_cpu(self):
+        return sum(self.locum.process.cpu_times()[:2])
 
     async def ask(self, conversation=None):
         mark = secrets.token_hex(4)
@@ -173,8 +180,10 @@ async def sample(client, samples, *, started):
     samples["first"].append((anyio.current_time() - started) * 1000)
     await rest()
     samples["held"].append(pss(client.processes()))
+    cpu_before = client.server_cpu()
     async with sampling(lambda: rss(client.processes()), every=0.1) as sizes:
         await time("burst", at_once(client.ask, BURST))
+    samples["cpu"].append((client.server_cpu() - cpu_before) * 1000)
     samples["peak"].append(max(sizes))
     # Follow-ups come first, as Locum may close a conversation that has had none once a newer one has answered.
     latest = await client.ask()
