@@ -175,7 +175,7 @@ class Connection:
         pattern = self.launch.agent.style.acp.start_race
         if not pattern or self._initialized_or_ended.is_set() or self._restarts == MAX_RETRIES:
             return False
-        return bool(pattern.search(self.stderr.tail()))
+        return self.stderr.holds(pattern)
 
     def _prepare_restart(self) -> None:
         self.rpc.close(LocumError("agent_crashed", f"{self._name} was started again.", "Ask again."))

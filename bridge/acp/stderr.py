@@ -36,6 +36,10 @@ class Stderr:
         finally:
             self._count_turns(-1)
 
+    def holds(self, pattern: re.Pattern[str]) -> bool:
+        """This looks further back than `tail`, since a long stack trace may follow an error's own words."""
+        return pattern.search(self._kept.decode(errors="replace")) is not None
+
     def tail(self) -> str:
         """What may be shown to any turn that is running now."""
         if self._has_had_prompt and self._turns != 1:

@@ -25,16 +25,18 @@ prototype.spawn = function (options) {
 """
 
 
-async def test_opencode_2_answers_though_another_copy_is_creating_its_database(own, user):
-    own("opencode-2", canaries=False)
-    data = user.home / ".local/share/opencode"
+@pytest.mark.parametrize(("style", "name"), [("opencode-2", "opencode"), ("opencode-1", "opencode"), ("kilo", "kilo")])
+async def test_an_agent_answers_though_another_copy_is_creating_its_database(own, user, style, name):
+    own(style, canaries=False)
+    data = user.home / ".local/share" / name
     data.mkdir(parents=True, exist_ok=True)
-    log = data / "log/opencode.log"
+    log = user.home / "debug.log"
+    user.env["LOCUM_LOG_FILE"] = str(log)
     async with user.stdio() as locum:
-        with closing(sqlite3.connect(data / "opencode.db")) as other_copy:
+        with closing(sqlite3.connect(data / f"{name}.db")) as other_copy:
             other_copy.execute("BEGIN EXCLUSIVE")
             asked = await locum.ask(say("here"), wait=0)
-            await until(lambda: log.exists() and "database is locked" in log.read_text(), seconds=60)
+            await until(lambda: log.read_text().count(f"starting {name}#1") > 1, seconds=90)
         assert done(await locum.get(asked, wait=120)).answer == "here"
 
 
