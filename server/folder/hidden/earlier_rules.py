@@ -18,6 +18,8 @@ from locum.bridge.system import files
 from locum.bridge.system.cache import digest
 from locum.server.folder.matching.path_text import is_within
 
+COMMAND_PREFIX = "command-"
+
 
 @dataclass(frozen=True)
 class RuleTexts:
@@ -92,7 +94,7 @@ class EarlierRules:
             if earlier and earlier.texts == now.texts:
                 earlier.commands += 1
                 return
-            running = _Running(self._directory / f"command-{secrets.token_hex(8)}.json", now.texts, commands=1)
+            running = _Running(self._directory / f"{COMMAND_PREFIX}{secrets.token_hex(8)}.json", now.texts, commands=1)
             _save(running.file, now)
             self._running[key] = running
             if earlier:
@@ -125,10 +127,18 @@ def _save(file: Path, record: RuleTexts) -> None:
 
 @lru_cache(maxsize=4)
 def _load_all(directory: Path, names: frozenset[str]) -> EarlierTexts:
-    return EarlierTexts(_load(f"{directory}/{name}") for name in names)
+    of_commands = {name for name in names if name.startswith(COMMAND_PREFIX)}
+    records = [_load(f"{directory}/{name}") for name in of_commands]
+    records += [_load_lasting(f"{directory}/{name}") for name in names - of_commands]
+    return EarlierTexts(records)
 
 
 @lru_cache(maxsize=65_536)
+def _load_lasting(file: str) -> RuleTexts:
+    """A command's record is large and soon gone, so only the others are cached."""
+    return _load(file)
+
+
 def _load(file: str) -> RuleTexts:
     try:
         return RuleTexts(**json.loads(Path(file).read_bytes()))

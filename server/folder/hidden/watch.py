@@ -1,6 +1,7 @@
 """Notices which rule files an agent is about to change, and has their present text kept. Paths are on disk."""
 
 import os
+from collections import defaultdict
 from dataclasses import dataclass
 
 from locum.server.folder import names
@@ -27,13 +28,14 @@ class RuleWatch:
         if self.rules.kept is None:
             return
         folders = set(filter(os.path.isdir, paths))
-        # The files of one folder have the same rule files above them, so one stands for all.
-        one_file_by_folder = {os.path.dirname(path): path for path in paths - folders}
-        above = {each for path in (*folders, *one_file_by_folder.values()) for each in self._rule_files_above(path)}
-        changed = set(map(normalize, paths))
-        affected = {each for each in above if _is_changed_with(each, changed)}
+        files_by_folder = defaultdict(list)
+        for path in paths - folders:
+            files_by_folder[os.path.dirname(path)].append(path)
+        affected: set[str] = set()
+        for siblings in files_by_folder.values():
+            affected.update(self._changed_above(siblings))
         for folder in folders:
-            affected.update(self._rule_files_beneath(folder))
+            affected.update(self._changed_above([folder]), self._rule_files_beneath(folder))
         for rule_file in affected:
             original = self.location.as_original(rule_file)
             self.rules.kept.keep(original, _rules_in(original))
@@ -45,6 +47,11 @@ class RuleWatch:
     def after_command(self, folder: str) -> None:
         if self.rules.kept:
             self.rules.kept.end_command(folder, self._record(folder))
+
+    def _changed_above(self, siblings: list[str]) -> list[str]:
+        """The rule files that change with `siblings`. Those all have the same ones above them."""
+        changed = set(map(normalize, siblings))
+        return [each for each in self._rule_files_above(siblings[0]) if _is_changed_with(each, changed)]
 
     def _record(self, folder: str) -> RuleTexts:
         paths = [*self._rule_files_beneath(folder), *self._rule_files_above(folder)]

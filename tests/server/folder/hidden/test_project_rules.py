@@ -218,6 +218,11 @@ def test_moving_the_settings_folder_away_lifts_no_rule_and_keeps_no_key(project)
     assert "made-up-key" not in "".join(path.read_text() for path in project.state.rglob("*.json"))
 
 
+def test_a_new_folder_of_ordinary_files_leaves_no_record(project):
+    project.folder.before_edit(project.path / "new", project.path / "new/a.py")
+    assert list(project.state.rglob("*.json")) == []
+
+
 async def test_an_ordinary_edit_of_gitignore_takes_effect(project):
     project.put({".gitignore": "a.log\n", "a.log": "", "b.log": ""})
     project.folder.before_edit(project.path / ".gitignore")
