@@ -147,6 +147,8 @@ class Tracker:
                 self._add(Batch(ignored=commands.changed_inside(self.tree, unnamed, recorder.commands)), [recorder])
 
     def release(self) -> None:
+        with suppress(AttributeError):
+            del self._snapshot  # It is large, and an ended turn stays in memory until a full collection.
         if self._bulk_lock:
             self._bulk_lock.release()
 
