@@ -107,7 +107,7 @@ def main() -> None:
     # Start-up is nearly all imports, which make no garbage; nor is any worth collecting at exit.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
-    # While a thread imports or computes, the event loop waits this long after each of its system calls.
+    # Beside a thread that imports or computes, the event loop would wait 5 ms for the GIL after each system call.
     sys.setswitchinterval(0.0005)
     # An ignored SIGCHLD is inherited, and would cost us every child's exit status.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)

@@ -16,13 +16,11 @@ MAX_BYTES_IN_A_CHARACTER = 4
 def read_prompt(words: list[str]) -> str:
     text_words = _without_outer_dashes(words)
     typed = " ".join(text_words).encode(errors="replace").decode()
-    piped = ""
-    if _is_piped_or_redirected():
-        if READ_INPUT not in words:
-            _wait_for_input()
-        piped = _read_all()
-    elif text_words != words:
-        piped = _read_all()
+    has_outer_dash = text_words != words
+    is_piped = _is_piped_or_redirected()
+    if is_piped and READ_INPUT not in words:
+        _wait_for_input()
+    piped = _read_all() if is_piped or has_outer_dash else ""
     return "\n\n".join(part for part in (typed, piped) if part.strip())
 
 

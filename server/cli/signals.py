@@ -14,7 +14,10 @@ Arguments = TypeVarTuple("Arguments")
 
 
 def run_until_signal(work: Callable[[*Arguments], Awaitable[T]], *arguments: *Arguments) -> T:
-    """As `anyio.run`, where a second Ctrl-C would kill the supervisors and leave their agents running."""
+    """Run `work` until it ends or a signal cancels it. Further signals are ignored until its agents are gone.
+
+    Under plain `anyio.run`, a second Ctrl-C kills the supervisors, and so leaves their agents running.
+    """
 
     async def run() -> T:
         with anyio.open_signal_receiver(*ENDING_SIGNALS) as signals, ungrouped():

@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 from locum.bridge.errors import LocumError
-from locum.bridge.wording import quoted
 from locum.server.core.caller import Caller
 from locum.server.store.database import Store
 from locum.server.store.records import Conversation, ConversationTree
@@ -34,7 +33,7 @@ async def find(store: Store, caller: Caller, name: str) -> Conversation:
         ids = ", ".join(each.id for each in matches[:MAX_MATCHES_NAMED])
         raise LocumError("bad_input", f"Several conversations start with {name!r}, such as {ids}.", "Give more of it.")
     if not matches:
-        which = "in this folder yet" if name == LAST else quoted(name)
+        which = "in this folder yet" if name == LAST else repr(name[:60])
         advice = "get_answer() and `locum log` list them. To ask in a new one, leave it out."
         raise LocumError("unknown_conversation", f"There is no conversation {which}.", advice)
     return matches[0]
